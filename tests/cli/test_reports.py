@@ -9,7 +9,8 @@ import pytest
 import sm12x_patcher
 from sm12x_patcher.cli.app import COMMANDS
 from tests.releases import unpacked
-from tests.writing.toy import FILES, RECIPES, snapshot, write
+from tests.support.folders import snapshot, write
+from tests.support.toy import FILES, RECIPES
 
 
 def ids(result):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.diffs.toy import Project
+from tests.support.project import Project
 
 
 @pytest.fixture

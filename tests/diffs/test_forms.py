@@ -11,8 +11,8 @@ from sm12x_patcher.planning.stacking import Stack
 from sm12x_patcher.recipes.engine import Engine
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree
-from tests.diffs.toy import TILE, contents
-from tests.trees.toy import write
+from tests.support.folders import sources, write
+from tests.support.project import TILE
 
 PATH, OTHER = "toy/tile.py", "toy/tiles.py"
 NAMES = f"--- a/{PATH}\n+++ b/{PATH}\n"
@@ -93,15 +93,15 @@ FORMS = {
 def test_each_form_gives_what_its_author_meant(form, windows, toy):
     text, after = FORMS[form]
     write(toy.base, {PATH: TILE[:-1] if NO_NEWLINE in text else TILE})
-    before = contents(toy.base)
+    before = sources(toy.base)
     result = toy.take({"a.patch": "\ufeff" + text.replace("\n", "\r\n") if windows else text})
     assert result.code == 0, result.err
     assert toy.run("apply", toy.base).code == 0
-    found = {path: data.decode() for path, data in contents(toy.base).items() if "tile" in path}
+    found = {path: data.decode() for path, data in sources(toy.base).items() if "tile" in path}
     assert found == ({PATH: after} if isinstance(after, str) else after)
     assert set(toy.states(toy.base).values()) == {"applied"}
     assert toy.run("revert", toy.base).code == 0
-    assert contents(toy.base) == before
+    assert sources(toy.base) == before
 
 
 def test_binary_change_is_refused(toy):

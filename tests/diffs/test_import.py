@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.diffs.toy import TILE, diff
+from tests.support.project import TILE, diff
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import pytest
 from sm12x_patcher import Sm12xError, status
 from sm12x_patcher.planning.examples import failed_examples
 from sm12x_patcher.recipes.patchset import BUNDLED, PatchSet
-from tests.writing.toy import FILES, RECIPES, write
+from tests.support.folders import write
+from tests.support.toy import FILES, RECIPES
 
 GEMM = "recipes/toy/gemm.toml"
 FIND = 'find = "kernels.pack"'

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from sm12x_patcher import apply, verify
-from tests.writing.toy import FILES, write
+from tests.support.folders import write
+from tests.support.toy import FILES
 
 SET = Path(__file__).with_name("set-format-1")
 

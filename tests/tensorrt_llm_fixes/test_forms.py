@@ -6,6 +6,8 @@ import pytest
 
 from sm12x_patcher.planning.examples import failed_examples
 from sm12x_patcher.planning.model import new_bytes
+from tests.support.folders import contents, write
+from tests.support.reports import states
 from tests.tensorrt_llm_fixes.diffs import ENGINE, FOLDER, RECIPES, planned, wanted_diffs
 from tests.tensorrt_llm_fixes.fixtures import (
     DENSE,
@@ -17,8 +19,6 @@ from tests.tensorrt_llm_fixes.fixtures import (
     files_of,
     run,
 )
-from tests.trees.toy import contents, write
-from tests.writing.toy import states
 
 every_form = pytest.mark.parametrize(
     ("fix", "gates"),

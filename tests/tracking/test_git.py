@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.trees import toy
-from tests.trees.toy import git
+from tests.support import toy_releases as toy
+from tests.support.folders import contents, write
+from tests.support.git import commit, git, head
 
 
 def build(folder, script):
@@ -12,7 +13,7 @@ def build(folder, script):
     for number, word in enumerate(script.split()):
         state, _, tag = word.partition(":")
         files = {"notes.txt": str(number)} if state == "." else toy.sources(state)
-        commits.append(toy.commit(folder, files, tag))
+        commits.append(head(commit(folder, files, tag=tag)))
     return commits
 
 
@@ -44,9 +45,9 @@ def test_a_fix_that_lands_in_a_helper_far_from_its_site(run, tmp_path):
     helper = "from toy.gpu import sm\n\n\ndef wide():\n    return sm() {}\n"
     before = {"toy/gate.py": gate.replace("sm() == 120", "wide()")}
     repo = tmp_path / "repo"
-    toy.commit(repo, toy.sources() | before | {"toy/arch.py": helper.format("== 120")}, "v1.0")
+    commit(repo, toy.sources() | before | {"toy/arch.py": helper.format("== 120")}, tag="v1.0")
     build(repo, ". .")
-    landing = toy.commit(repo, {"toy/arch.py": helper.format("in (120, 121)")})
+    landing = head(commit(repo, {"toy/arch.py": helper.format("in (120, 121)")}))
     build(repo, ". . .:v1.1")
     assert widen(run, repo)["landed_commit"] == landing
 
@@ -62,15 +63,15 @@ def test_a_merged_fix_lands_at_its_merge(run, tmp_path):
 
 
 def test_only_objects_are_read(run, tmp_path):
-    toy.commit(repo := tmp_path / "repo", {"README": "No package yet."}, "v0.1")
+    commit(repo := tmp_path / "repo", {"README": "No package yet."}, tag="v0.1")
     build(repo, "needed:v0.9 .:gateway-v5.0 .:v0.10 .:v1.0rc1")
     git(repo, "switch", "--quiet", "--create", "mine")
     build(repo, "landed")
-    before = toy.contents(toy.write(repo, toy.sources("drifted")))
+    before = contents(write(repo, toy.sources("drifted")))
     states = widen(run, repo, "--since", "0.9")["states"]
     assert list(states.items()) == [("0.9", "needed"), ("0.10", "needed"), ("main", "needed")]
     assert "holds no toy" in run("track", "toy", "--git", repo, "--json").json["unreadable"]["0.1"]
-    assert toy.contents(repo) == before
+    assert contents(repo) == before
 
 
 def test_a_clone_shows_the_newer_of_its_own_and_the_remotes_branch(run, tmp_path):
@@ -85,7 +86,7 @@ def test_a_clone_shows_the_newer_of_its_own_and_the_remotes_branch(run, tmp_path
 
 @pytest.mark.parametrize("filters", ["true", "false"])
 def test_an_address_is_mirrored_and_kept_up_to_date(run, cache, tmp_path, filters):
-    toy.commit(repo := tmp_path / "repo", toy.sources() | {"big.bin": "never read"})
+    commit(repo := tmp_path / "repo", toy.sources() | {"big.bin": "never read"})
     build(repo, "absent:v0.9 needed:v1.0 .:v1.1")
     git(repo, "config", "uploadpack.allowFilter", filters)
     git(repo, "branch", "--move", "trunk")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests import releases
-from tests.trees.toy import git
+from tests.support.git import git
 
 FIX = "triton-e8m0-upcast"
 FILE = "vllm/model_executor/layers/quantization/utils/fp8_utils.py"

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from tests.trees import toy
+from tests.support import toy_releases as toy
+from tests.support.folders import write
 
 HISTORY = {
     "0.9": "absent",
@@ -132,7 +133,7 @@ def test_states_are_cached_by_file_and_recipe(run, server, history, toy_set):
 
     _, first = files_read()
     assert files_read() == (set(), first)
-    toy.write(toy_set, {"recipes/toy/trap.toml": toy.TRAP.replace("Do not", "Never")})
+    write(toy_set, {"recipes/toy/trap.toml": toy.TRAP.replace("Do not", "Never")})
     server.publish("0.12", "landed")
     read, widen = files_read()
     assert (read, widen["landed_in"]) == ({"0.12"}, "0.11")

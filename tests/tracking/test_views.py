@@ -4,7 +4,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tests.trees import toy
+from tests.support import toy_releases as toy
+from tests.support.folders import write
+from tests.support.git import commit, git
 
 MARKUP = "</pre><script>alert(1)</script> | [a](b) {{ 7 * 7 }}"
 
@@ -49,8 +51,8 @@ def test_markdown(show):
 
 
 def test_a_branch_name_stays_text_in_markdown(run, tmp_path):
-    toy.commit(repo := tmp_path / "repo", toy.sources())
-    toy.git(repo, "branch", "--move", "<b>|x")
+    commit(repo := tmp_path / "repo", toy.sources())
+    git(repo, "branch", "--move", "<b>|x")
     table = run("track", "toy", "--git", repo, "--format", "markdown").out
     assert table.startswith(r"| toy | \<b\>\|x | Upstream |")
 
@@ -83,7 +85,7 @@ def test_each_cell_of_the_page_leads_to_its_evidence(show):
 def test_text_from_recipes_and_sources_stays_text(run, server, toy_set):
     recipe = toy.WIDEN.format(name="toy").replace("Let SM121", f'\\">{MARKUP}')
     recipe = recipe.replace("https://github.com/toy/toy/issues/6", "javascript:alert(1)")
-    toy.write(toy_set, {"recipes/toy/widen.toml": recipe})
+    write(toy_set, {"recipes/toy/widen.toml": recipe})
     gate = toy.GATES["needed"].replace("120:", f"120:  # {MARKUP}")
     server.publish("1.0", sdist=False, extra={"toy/gate.py": gate})
     page = Page(run("track", "toy", "--format", "html").out)

@@ -1,13 +1,14 @@
 import pytest
 
 from sm12x_patcher.trees import web
-from tests.trees import toy
-from tests.trees.server import Server
+from tests.support import toy_releases as toy
+from tests.support.folders import write
+from tests.support.server import Server
 
 
 @pytest.fixture
 def toy_set(tmp_path):
-    return toy.write(tmp_path / "set", toy.recipes())
+    return write(tmp_path / "set", toy.recipes())
 
 
 @pytest.fixture

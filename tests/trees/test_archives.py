@@ -13,13 +13,14 @@ from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.trees import limits
 from sm12x_patcher.trees.archives import open_archive, unpack
 from sm12x_patcher.trees.folder import FolderTree
-from tests.trees import toy
+from tests.support import toy_releases as toy
+from tests.support.folders import contents, write
 
-KINDS = {"a.whl": toy.wheel, "a.tar.gz": toy.tar}
+KINDS = {"a.whl": zip_bytes, "a.tar.gz": tar_bytes}
 
 
 def saved(folder, name, data):
-    return toy.write(folder, {name: data}) / name
+    return write(folder, {name: data}) / name
 
 
 def link(target, kind=tarfile.SYMTYPE):
@@ -57,7 +58,7 @@ def test_only_plain_files_are_unpacked(tmp_path):
         "toy/.GIT/hooks/post-checkout": "",
     }
     unpack(saved(tmp_path, "a.tar.gz", toy.sdist(extra=extra)), out := tmp_path / "out")
-    files = toy.contents(out)
+    files = contents(out)
     assert set(files) == {*toy.sources(), "PKG-INFO", "soft.py", "hard.py", "up/through", "run.sh"}
     assert files["soft.py"] == files["hard.py"] == files["toy/gate.py"]
     assert not any(path.is_symlink() for path in out.rglob("*"))
@@ -96,7 +97,7 @@ def test_a_huge_member_is_refused_by_its_header_alone(tmp_path, kind, message):
 
 
 def test_a_folder_has_the_limits_too(tmp_path, monkeypatch):
-    tree = FolderTree(toy.write(tmp_path, {"a.py": "", "b.py": ""}))
+    tree = FolderTree(write(tmp_path, {"a.py": "", "b.py": ""}))
     os.truncate(tmp_path / "a.py", limits.MAX_PYTHON_BYTES + 1)
     with pytest.raises(Sm12xError, match="64 MiB for a Python file"):
         tree.search(["x"], "", (".py",))

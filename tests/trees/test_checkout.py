@@ -3,21 +3,22 @@ import os
 import pytest
 
 from tests import releases
-from tests.trees import toy
-from tests.trees.toy import git
+from tests.support import toy_releases as toy
+from tests.support.folders import contents, write
+from tests.support.git import commit, git, head
 
 
 @pytest.fixture
 def upstream(tmp_path):
     folder = tmp_path / "upstream"
-    toy.commit(folder, toy.sources("absent"), "v0.9")
-    toy.commit(folder, toy.sources("needed"), "v1.0")
-    toy.commit(folder, toy.sources("landed"))
+    commit(folder, toy.sources("absent"), tag="v0.9")
+    commit(folder, toy.sources("needed"), tag="v1.0")
+    commit(folder, toy.sources("landed"))
     return folder
 
 
 def work_tree(folder):
-    return {path: data for path, data in toy.contents(folder).items() if path[:5] != ".git/"}
+    return {path: data for path, data in contents(folder).items() if path[:5] != ".git/"}
 
 
 def test_a_release_becomes_one_commit_with_its_exact_bytes(run, server, tmp_path):
@@ -76,11 +77,11 @@ def test_a_checkout_as_the_target_gives_its_head(run, upstream, tmp_path):
 
 
 def test_an_engine_off_the_index_is_fetched_without_lfs_files(run, toy_set, upstream, tmp_path):
-    pin = toy.commit(upstream, {".gitattributes": "*.bin filter=lfs\n", "big.bin": "pointer"})
+    pin = head(commit(upstream, {".gitattributes": "*.bin filter=lfs\n", "big.bin": "pointer"}))
     settings = f'pin = "{pin}"\non_index = false\nrepository = "{upstream.as_uri()}"'
     engine = toy_set / "recipes/toy/engine.toml"
     engine.write_text(engine.read_text().replace('pin = "1.0"', settings))
-    toy.write(tmp_path, {"config": '[filter "lfs"]\nsmudge = echo skip=$GIT_LFS_SKIP_SMUDGE\n'})
+    write(tmp_path, {"config": '[filter "lfs"]\nsmudge = echo skip=$GIT_LFS_SKIP_SMUDGE\n'})
     env = {"GIT_CONFIG_GLOBAL": tmp_path / "config"}
     assert run("checkout", "toy", tmp_path / "fork", "--json", env=env).json["commit"] == pin
     assert (tmp_path / "fork/big.bin").read_text() == "skip=1\n"
@@ -119,22 +120,22 @@ def test_git_credentials_are_never_printed_or_stored(
         run("track", "toy", "--git", url, "--json"),
     ]
     assert [result.code for result in results] == [code, code]
-    assert "s3cret" not in str(results) + str(toy.contents(tmp_path))
+    assert "s3cret" not in str(results) + str(contents(tmp_path))
 
 
 def test_a_folder_with_files_is_left_alone(run, upstream):
-    before = toy.contents(upstream)
+    before = contents(upstream)
     result = run("checkout", "toy", upstream)
-    assert (result.code, toy.contents(upstream)) == (2, before)
+    assert (result.code, contents(upstream)) == (2, before)
     assert "not an empty folder" in result.err
 
 
 def test_inside_a_git_hook_the_outer_repository_is_left_alone(run, server, upstream, tmp_path):
     server.publish("1.0")
-    before = toy.contents(upstream)
+    before = contents(upstream)
     env = {"GIT_DIR": upstream / ".git", "GIT_INDEX_FILE": upstream / ".git/index"}
     assert run("checkout", "toy", tmp_path / "fork", env=env).code == 0
-    assert toy.contents(upstream) == before
+    assert contents(upstream) == before
 
 
 def test_missing_git_is_explained(run, tmp_path):
@@ -147,4 +148,4 @@ def test_a_real_release(sm12x, tmp_path):
     made = sm12x("checkout", "vllm==0.25.0", fork := tmp_path / "fork", "--json").json
     assert made["version"] == "0.25.0"
     assert git(fork, "status", "--porcelain", "--ignored") == ""
-    assert work_tree(fork) == toy.contents(releases.unpacked("vllm", "0.25.0"))
+    assert work_tree(fork) == contents(releases.unpacked("vllm", "0.25.0"))

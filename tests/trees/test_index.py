@@ -14,8 +14,9 @@ from sm12x_patcher.trees import web
 from sm12x_patcher.trees.index import Index
 from sm12x_patcher.trees.pip_settings import pip_setting
 from sm12x_patcher.trees.remote_wheel import RemoteWheel
-from tests.trees import toy
-from tests.trees.server import Server
+from tests.support.archives import zip_bytes
+from tests.support.folders import contents, write
+from tests.support.server import Server
 
 SDIST = "toy-1.0.tar.gz"
 FAULTS = {
@@ -35,7 +36,7 @@ def fetch(version="1.0", index_url=None):
 
 
 def downloads(cache):
-    return [path for path in toy.contents(cache) if path.endswith((".gz", ".whl", ".part"))]
+    return [path for path in contents(cache) if path.endswith((".gz", ".whl", ".part"))]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_credentials_are_never_printed_or_stored(
     more = [tmp_path / "fork"] if command == "checkout" else ["--json"]
     result = run(command, "toy", *more, "--index-url", address)
     assert (result.code == 0) == works
-    assert "s3cret" not in result.out + result.err + str(toy.contents(tmp_path))
+    assert "s3cret" not in result.out + result.err + str(contents(tmp_path))
 
 
 def test_credentials_go_to_the_index_alone(server):
@@ -194,12 +195,12 @@ def test_pips_settings_are_read_in_pips_order(tmp_path, monkeypatch):
     for name in ("XDG_CONFIG_DIRS", "XDG_CONFIG_HOME", "VIRTUAL_ENV"):
         monkeypatch.setenv(name, str(tmp_path / name))
     for folder in ("XDG_CONFIG_HOME/pip", "VIRTUAL_ENV"):
-        toy.write(tmp_path, {f"{folder}/pip.conf": f"\ufeff[global]\r\nindex_url = {folder}%\r\n"})
+        write(tmp_path, {f"{folder}/pip.conf": f"\ufeff[global]\r\nindex_url = {folder}%\r\n"})
         assert pip_setting("index-url") == f"{folder}%"
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     assert pip_setting("index-url") is None
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "broken"))
-    toy.write(tmp_path, {"broken": "index-url = https://me:s3cret@host.invalid"})
+    write(tmp_path, {"broken": "index-url = https://me:s3cret@host.invalid"})
     with pytest.raises(Sm12xError, match="Mend that file") as caught:
         pip_setting("index-url")
     assert "s3cret" not in str(caught.value)
@@ -215,7 +216,7 @@ def test_pips_settings_are_read_in_pips_order(tmp_path, monkeypatch):
 )
 def test_ranges_give_the_wheels_bytes_in_any_order(server, sizes, html, random):
     files = {f"toy/{n}": random.randbytes(size) for n, size in enumerate(sizes)}
-    server.files, server.html = {"toy-1.0-py3-none-any.whl": toy.wheel(files)}, html
+    server.files, server.html = {"toy-1.0-py3-none-any.whl": zip_bytes(files)}, html
     index = Index()
     tree = RemoteWheel(index.client, index.release("toy"))
     tree.prefetch(random.sample(list(files), len(files) // 2))
@@ -224,7 +225,7 @@ def test_ranges_give_the_wheels_bytes_in_any_order(server, sizes, html, random):
 
 def test_a_directory_longer_than_the_first_range(server):
     files = {f"toy/{number:0100}.py": str(number) for number in range(2000)}
-    server.files["toy-1.0-py3-none-any.whl"] = toy.wheel(files)
+    server.files["toy-1.0-py3-none-any.whl"] = zip_bytes(files)
     index = Index()
     tree = RemoteWheel(index.client, index.release("toy"))
     assert tree.search(["1999"], "toy", (".py",)) == [max(files)]

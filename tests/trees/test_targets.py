@@ -14,7 +14,10 @@ from sm12x_patcher.trees.git import Repository
 from sm12x_patcher.trees.opening import open_pin, open_target, open_targets
 from sm12x_patcher.trees.revisions import open_revision
 from tests import releases
-from tests.trees import toy
+from tests.support import toy_releases as toy
+from tests.support.archives import tar_bytes
+from tests.support.folders import write
+from tests.support.git import commit, git, head
 
 SITE = "env/lib/python3.12/site-packages"
 GATE = toy.GATES["needed"].encode()
@@ -30,12 +33,12 @@ def opened(toy_set, tmp_path, server, monkeypatch):
 
 @pytest.fixture
 def places(tmp_path, server):
-    toy.write(tmp_path / SITE, toy.installed() | {"other/__init__.py": ""})
-    toy.write(tmp_path / "sdist", toy.sources() | {"PKG-INFO": "Version: 1.0\n"})
+    write(tmp_path / SITE, toy.installed() | {"other/__init__.py": ""})
+    write(tmp_path / "sdist", toy.sources() | {"PKG-INFO": "Version: 1.0\n"})
     nested = toy.sources(prefix="python/") | {"python/toy/version.py": '__version__ = "1.0"\n'}
-    toy.write(tmp_path / "nested", nested)
+    write(tmp_path / "nested", nested)
     server.publish("1.0")
-    toy.write(tmp_path, server.files)
+    write(tmp_path, server.files)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +88,7 @@ def test_the_default_is_this_folder_then_the_environment(opened, places, tmp_pat
 
 
 def test_a_path_wins_over_a_name(opened, places, tmp_path, server):
-    toy.write(tmp_path / "toy", toy.sources("landed"))
+    write(tmp_path / "toy", toy.sources("landed"))
     assert opened("toy").root == tmp_path / "toy"
     assert not server.requests
 
@@ -93,22 +96,22 @@ def test_a_path_wins_over_a_name(opened, places, tmp_path, server):
 @pytest.mark.parametrize("version", ["0.9.dev12+g1a2b3c4.cu130", "1.0rc4", "1.0.post1", "dev"])
 def test_any_version_is_kept(opened, tmp_path, version):
     text = f"\ufeff__version__: str = version = '{version}'\r\n"
-    toy.write(tmp_path / "tree", toy.sources() | {"toy/version.py": text})
+    write(tmp_path / "tree", toy.sources() | {"toy/version.py": text})
     assert opened("tree").version == version
 
 
 def test_a_clone_takes_its_version_from_its_own_tags(opened, tmp_path):
-    toy.commit(clone := tmp_path / "clone", toy.sources())
+    commit(clone := tmp_path / "clone", toy.sources())
     assert opened(clone).version is None
-    toy.commit(clone, {}, "v1.2")
+    commit(clone, {}, tag="v1.2")
     assert opened(clone).version == "1.2"
-    assert toy.commit(clone, {}).startswith(opened(clone).version.removeprefix("1.2+1.g"))
-    assert opened(toy.write(clone / "inner", toy.sources())).version is None
+    assert head(commit(clone, {})).startswith(opened(clone).version.removeprefix("1.2+1.g"))
+    assert opened(write(clone / "inner", toy.sources())).version is None
 
 
 def test_a_clone_and_its_revisions_know_which_fixes_were_committed(opened, tmp_path):
-    before = toy.commit(clone := tmp_path / "clone", toy.sources())
-    toy.git(clone, "commit", "--allow-empty", "--message", "Fix\n\nSm12x-Fix: mine")
+    before = head(commit(clone := tmp_path / "clone", toy.sources()))
+    git(clone, "commit", "--allow-empty", "--message", "Fix\n\nSm12x-Fix: mine")
     target = opened(clone)
     assert target.recorded == {"mine"}
     assert open_revision(Repository(clone), "main", target.engine).recorded == {"mine"}
@@ -117,10 +120,10 @@ def test_a_clone_and_its_revisions_know_which_fixes_were_committed(opened, tmp_p
 
 @pytest.mark.parametrize("legacy", [False, True])
 def test_an_editable_install_leads_to_its_checkout(opened, tmp_path, legacy):
-    project = toy.write(tmp_path / "my checkout", toy.sources(prefix="python/")) / "python"
+    project = write(tmp_path / "my checkout", toy.sources(prefix="python/")) / "python"
     origin = json.dumps({"url": project.as_uri(), "dir_info": {"editable": True}})
     link = {"toy-1.0.dist-info/direct_url.json": origin}
-    toy.write(tmp_path / SITE, {"toy.egg-link": f"{project}\n."} if legacy else link)
+    write(tmp_path / SITE, {"toy.egg-link": f"{project}\n."} if legacy else link)
     assert opened("env").root == project.parent
     project.rename(tmp_path / "moved")
     with pytest.raises(Sm12xError, match="no longer holds it"):
@@ -128,7 +131,7 @@ def test_an_editable_install_leads_to_its_checkout(opened, tmp_path, legacy):
 
 
 def test_several_engines_in_one_environment(opened, places, tmp_path, toy_set):
-    toy.write(toy_set, toy.recipes("other"))
+    write(toy_set, toy.recipes("other"))
     assert [t.engine.name for t in open_targets("env", PatchSet(toy_set))] == ["other", "toy"]
     with pytest.raises(Sm12xError, match="several engines: other, toy"):
         opened("env")
@@ -140,14 +143,14 @@ def test_several_engines_in_one_environment(opened, places, tmp_path, toy_set):
 def test_lib64_is_one_install_and_a_second_python_is_two(opened, places, tmp_path):
     (tmp_path / "env/lib64").symlink_to("lib")
     assert opened("env").root == tmp_path / SITE
-    toy.write(tmp_path / SITE.replace("3.12", "3.13"), toy.installed())
+    write(tmp_path / SITE.replace("3.12", "3.13"), toy.installed())
     with pytest.raises(Sm12xError, match="Name one of these folders"):
         opened("env")
 
 
 def test_odd_entries_in_a_folder(opened, tmp_path):
     litter = {"toy/__pycache__/gate.py": GATE, "venv/pyvenv.cfg": "", "venv/gate.py": GATE}
-    root = toy.write(tmp_path / "tree", toy.sources() | litter)
+    root = write(tmp_path / "tree", toy.sources() | litter)
     (root / "toy/loop").symlink_to(root)
     (root / "toy/.#gate.py").symlink_to("an editor's lock")
     (root / "toy/linked.py").symlink_to("gate.py")
@@ -178,13 +181,13 @@ def test_odd_entries_in_a_folder(opened, tmp_path):
     ],
 )
 def test_a_wrong_target_is_explained(opened, places, tmp_path, spec, message):
-    toy.write(tmp_path, {"stub.tar.gz": toy.tar({"toy-1.0/PKG-INFO": "Name: toy\n"})})
+    write(tmp_path, {"stub.tar.gz": tar_bytes({"toy-1.0/PKG-INFO": "Name: toy\n"})})
     with pytest.raises(Sm12xError, match=message):
         opened(spec)
 
 
 def test_folders_and_archives_need_no_git_and_no_network(places, tmp_path, toy_set):
-    toy.commit(tmp_path / "clone", toy.sources())
+    commit(tmp_path / "clone", toy.sources())
     script = """
 import sys
 from sm12x_patcher.recipes.patchset import PatchSet
@@ -211,9 +214,9 @@ def test_a_real_release_reads_alike_packed_and_unpacked(engine, version, has_sou
 
 
 def test_a_pin_in_git_is_fetched_once(toy_set, cache, tmp_path):
-    pin = toy.commit(repo := tmp_path / "repo", toy.sources(prefix="python/"))
-    toy.commit(repo, toy.sources("landed", prefix="python/"))
-    toy.git(repo, "config", "uploadpack.allowFilter", "true")
+    pin = head(commit(repo := tmp_path / "repo", toy.sources(prefix="python/")))
+    commit(repo, toy.sources("landed", prefix="python/"))
+    git(repo, "config", "uploadpack.allowFilter", "true")
     engine = replace(PatchSet(toy_set).engine("toy"), pin=pin, repository=repo.as_uri())
     assert open_pin(engine).tree.read("toy/gate.py") == GATE
     repo.rename(tmp_path / "gone")

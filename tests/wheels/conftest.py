@@ -1,28 +1,10 @@
 import pytest
 
 from sm12x_patcher.diffs.make import make_diff
-from tests.trees.toy import write
-from tests.wheels.toy import FILES, KERNEL, SOURCES
+from tests.support.folders import write
+from tests.support.toy import ENGINE
+from tests.support.toy_wheels import FILES, KERNEL, SOURCES
 
-ENGINE = """
-format = 1
-name = "toy"
-package = "toy"
-pin = "1.0"
-
-[build]
-tools = ["nvcc"]
-needs = ["pip"]
-isolated = false
-no_compile = { TOY_DEVICE = "empty" }
-steps = [
-    { run = ["{python}", "prepare.py"], if_exists = "prepare.py" },
-    { run = ["{python}", "-m", "pip", "wheel", "-v", "--no-index", "--no-build-isolation", "-w", "{out}", "{project}"] },
-]
-env = { MAX_JOBS = "{jobs}" }
-gpu.sm120 = { TOY_ARCH = "sm_120a" }
-gpu.sm121 = { TOY_ARCH = "sm_121a" }
-"""  # noqa: E501
 GATE, OLD = FILES["toy/gate.py"], FILES["toy/old.py"]
 FIXES = {
     "widen": {"toy/gate.py": (GATE, GATE.replace(b"== 120", b"in (120, 121)"))},

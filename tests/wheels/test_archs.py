@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from sm12x_patcher.analysis.device_code import Code, support
-from tests.wheels.toy import KERNEL, make_wheel, needs_nvcc
+from tests.support.toy_wheels import KERNEL, make_wheel, needs_nvcc
 
 BUILDS = {
     "exact.so": ("arch=compute_120a,code=sm_120a", ["sm_120a"], [], "native", "none"),

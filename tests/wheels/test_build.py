@@ -12,8 +12,10 @@ from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.writing.wheel_toolchain import Toolchain
 from tests.releases import unpacked
-from tests.trees.toy import write
-from tests.wheels.toy import needs_nvcc, read_sound, snapshot, states
+from tests.support.archives import read_sound
+from tests.support.folders import snapshot, write
+from tests.support.reports import states_in
+from tests.support.toy_wheels import needs_nvcc
 
 EMPTY = ("--env", "TOY_DEVICE=empty")
 
@@ -41,7 +43,7 @@ def test_compiles_a_patched_copy(build, sources, scratch, tmp_path):
     files = read_sound(patched)
     assert b"mended" in files["toy/_C.so"]
     assert b"in (120, 121)" in files["toy/gate.py"]
-    assert set(states(json.loads(files["INFO/sm12x.json"])).values()) == {"applied"}
+    assert set(states_in(json.loads(files["INFO/sm12x.json"])).values()) == {"applied"}
     assert (snapshot(sources), snapshot(scratch)) == (before, {})
 
 
@@ -58,7 +60,7 @@ def test_an_sdist_without_compiling(build, sources, tmp_path):
     report = build(sdist, "--json", env={"TOY_DEVICE": "empty"}).json
     assert (report["left_out"], report["archs"]["libraries"]) == (["kernel"], [])
     receipt = json.loads(read_sound(Path(report["wheel"]))["INFO/sm12x.json"])
-    assert states(receipt) == {"widen": "applied", "rename": "applied", "kernel": "needs-source"}
+    assert states_in(receipt) == {"widen": "applied", "rename": "applied", "kernel": "needs-source"}
     assert "Unset TOY_DEVICE" in build(sdist, *EMPTY, "--fix", "kernel").err
 
 

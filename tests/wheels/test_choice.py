@@ -9,7 +9,7 @@ from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.trees.index import IndexFile
 from sm12x_patcher.trees.wheel_choice import best_wheel
 from sm12x_patcher.trees.wheel_tags import machine_for
-from tests.wheels.toy import make_wheel
+from tests.support.toy_wheels import make_wheel
 
 SPARK = machine_for("manylinux_2_39_aarch64", "3.12")
 ABI3 = "1.0-cp38-abi3-manylinux_2_28_aarch64"

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.wheels.toy import make_wheel, states
+from tests.support.reports import states_in
+from tests.support.toy_wheels import make_wheel
 
 INSTALLERS = {
     "pip": ("pip --python {} install --no-compile", "pip --python {} uninstall -y"),
@@ -58,4 +59,4 @@ def test_real_wheels(release, installer, sm12x, tmp_path):
         status = sm12x("status", env, "--check", "--json")
         (found,) = status.json["targets"]
         assert (status.code, found["version"]) == (0, report["version"])
-        assert {name for name, state in states(found).items() if state == "applied"} == changed
+        assert {name for name, state in states_in(found).items() if state == "applied"} == changed

@@ -13,7 +13,8 @@ import pytest
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.workflows.wheel import wheel as make
-from tests.wheels.toy import make_wheel, snapshot
+from tests.support.folders import snapshot
+from tests.support.toy_wheels import make_wheel
 
 WRITES = {"write", "flush", "truncate", "sendfile", "fsync", "replace", "mkdir"}
 

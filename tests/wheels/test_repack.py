@@ -6,7 +6,8 @@ import pytest
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.writing.wheel_repack import Repack
-from tests.wheels.toy import FILES, make_wheel, read_sound
+from tests.support.archives import read_sound
+from tests.support.toy_wheels import FILES, make_wheel
 
 EDIT = {"toy/gate.py": b"edited\n"}
 INFO = "toy-1.0.dist-info"

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.trees.toy import write
-from tests.wheels.toy import make_wheel, read_sound, states
+from tests.support.archives import read_sound
+from tests.support.folders import write
+from tests.support.reports import states_in
+from tests.support.toy_wheels import make_wheel
 
 DRIFTED = {"toy/gate.py": b"def wide(sm):\n    return lookup(sm)\n"}
 
@@ -32,9 +34,10 @@ def test_patches_a_local_wheel(wheel, sm12x, toy_set, tmp_path):
     receipt = receipt_of(patched)
     assert receipt["input"] == {"name": source.name, "sha256": hashlib.sha256(original).hexdigest()}
     expected = {"widen": "applied", "rename": "applied", "kernel": "needs-source"}
-    assert states(receipt) == expected
+    assert states_in(receipt) == expected
     assert (
-        states(sm12x("status", patched, "--set", toy_set, "--json").json["targets"][0]) == expected
+        states_in(sm12x("status", patched, "--set", toy_set, "--json").json["targets"][0])
+        == expected
     )
     assert source.read_bytes() == original
     again = wheel(source, "--json", out="again").json
@@ -66,7 +69,7 @@ def test_a_drifted_fix_stops_it_unless_told_to_keep_going(wheel, tmp_path):
     assert not (tmp_path / "dist").exists()
     result = wheel(source, "--keep-going", "--json")
     assert result.code == 1
-    found = states(receipt_of(result.json["wheel"]))
+    found = states_in(receipt_of(result.json["wheel"]))
     assert (found["widen"], found["rename"]) == ("drifted", "applied")
     assert wheel(source, "--skip", "widen").code == 0
 

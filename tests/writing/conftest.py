@@ -1,7 +1,9 @@
 import pytest
 
 from sm12x_patcher.diffs.make import make_diff
-from tests.writing.toy import FILES, GEMM, RECIPES, commit, write
+from tests.support.folders import write
+from tests.support.git import commit
+from tests.support.toy import FILES, GEMM, RECIPES
 
 
 @pytest.fixture

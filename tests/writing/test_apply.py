@@ -11,24 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.writing.toy import (
-    DEFAULTS,
-    DRIFTED,
-    FILES,
-    GEMM,
-    LANDED,
-    RECIPES,
-    commit,
-    edit,
-    git,
-    installed,
-    recipe,
-    said,
-    snapshot,
-    sources,
-    states,
-    write,
-)
+from tests.support.folders import edit, snapshot, sources, write
+from tests.support.git import commit, git
+from tests.support.reports import said, states
+from tests.support.toy import DEFAULTS, DRIFTED, FILES, GEMM, LANDED, RECIPES, installed, recipe
 
 APPLIED = {**dict.fromkeys(DEFAULTS, "applied"), "flash": "needed"}
 NOBODY = 65534

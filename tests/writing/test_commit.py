@@ -2,20 +2,10 @@
 
 import pytest
 
-from tests.writing.toy import (
-    DEFAULTS,
-    DRIFTED,
-    FILES,
-    commit,
-    edit,
-    git,
-    said,
-    snapshot,
-    sources,
-    states,
-    subjects,
-    write,
-)
+from tests.support.folders import edit, snapshot, sources, write
+from tests.support.git import commit, git, subjects
+from tests.support.reports import said, states
+from tests.support.toy import DEFAULTS, DRIFTED, FILES
 
 HISTORY = ["Release 1.0", *(f"Mend {name} on SM12x" for name in DEFAULTS)]
 
@@ -118,8 +108,7 @@ def test_a_clone_is_reverted_without_a_receipt(run, checkout, own_diffs, tmp_pat
     assert (sources(clone), subjects(clone)) == (FILES, subjects(checkout))
 
 
-def test_a_package_below_a_source_folder(run, patch_set, tmp_path):
-    edit(patch_set / "recipes/toy/engine.toml", b"pin =", b'source_dir = "python"\npin =')
+def test_a_package_below_a_source_folder(run, tmp_path):
     files = {f"python/{path}": data for path, data in FILES.items()}
     ours, by_mail = (commit(tmp_path / name, files, "Release 1.0") for name in ("ours", "mail"))
     run("export", ours, "-o", tmp_path / "series")

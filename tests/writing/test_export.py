@@ -2,20 +2,10 @@ from email import message_from_bytes, policy
 
 import pytest
 
-from tests.writing.toy import (
-    DRIFTED,
-    FILES,
-    LANDED,
-    commit,
-    edit,
-    git,
-    quilt_push,
-    said,
-    snapshot,
-    sources,
-    subjects,
-    write,
-)
+from tests.support.folders import edit, snapshot, sources, write
+from tests.support.git import commit, git, quilt_push, subjects
+from tests.support.reports import said
+from tests.support.toy import DRIFTED, FILES, LANDED
 
 
 @pytest.fixture

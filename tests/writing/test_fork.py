@@ -6,22 +6,10 @@ import pytest
 
 from sm12x_patcher.recipes.choice import Choice
 from sm12x_patcher.workflows.apply import apply
-from tests.writing.toy import (
-    DRIFTED,
-    FILES,
-    GEMM,
-    LANDED,
-    RECIPES,
-    commit,
-    edit,
-    git,
-    release,
-    said,
-    snapshot,
-    sources,
-    subjects,
-    write,
-)
+from tests.support.folders import edit, snapshot, sources, write
+from tests.support.git import commit, git, subjects
+from tests.support.reports import said
+from tests.support.toy import DRIFTED, FILES, GEMM, LANDED, RECIPES, release
 
 FIXES = ["Mend softmax on SM12x", "Mend top-k on SM12x"]
 CLASH = {"toy/gemm.py": GEMM.replace(b"tiles of", b"panels of")}

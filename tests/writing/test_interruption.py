@@ -18,17 +18,9 @@ from sm12x_patcher.workflows.apply import apply
 from sm12x_patcher.workflows.fork import rebase_fork
 from sm12x_patcher.workflows.rebase import rebase
 from sm12x_patcher.workflows.revert import revert
-from tests.writing.toy import (
-    DEFAULTS,
-    FILES,
-    edit,
-    git,
-    release,
-    snapshot,
-    sources,
-    subjects,
-    write,
-)
+from tests.support.folders import edit, snapshot, sources, write
+from tests.support.git import git, subjects
+from tests.support.toy import DEFAULTS, FILES, release
 
 DONE, REFUSED, UNDISTURBED, KILLED = 0, 2, 3, -signal.SIGKILL
 TAKES_SPACE = {"create", "os.mkdir", "fill"}

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from sm12x_patcher.recipes.choice import Choice
 from sm12x_patcher.workflows.apply import apply
 from sm12x_patcher.workflows.revert import revert
-from tests.writing.toy import DEFAULTS, FILES, RECIPES, snapshot, sources, write
+from tests.support.folders import snapshot, sources, write
+from tests.support.toy import DEFAULTS, FILES, RECIPES
 
 _FILLERS = [b"", b"", b"", b"\n", b"# note\n", b"\x0c\n", "# größer\n".encode(), b"#\n" * 8]
 quick = settings(max_examples=8)

@@ -3,21 +3,10 @@
 import pytest
 
 from sm12x_patcher.recipes.patchset import PatchSet
-from tests.writing.toy import (
-    DRIFTED,
-    FILES,
-    GEMM,
-    LANDED,
-    RECIPES,
-    WEIGHTS,
-    commit,
-    edit,
-    git,
-    release,
-    said,
-    snapshot,
-    write,
-)
+from tests.support.folders import edit, snapshot, write
+from tests.support.git import commit, git
+from tests.support.reports import said
+from tests.support.toy import DRIFTED, FILES, GEMM, LANDED, RECIPES, WEIGHTS, release
 
 
 @pytest.fixture

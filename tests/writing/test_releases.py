@@ -14,7 +14,8 @@ from sm12x_patcher.workflows.rebase import rebase
 from sm12x_patcher.workflows.verify import verify
 from sm12x_patcher.writing.layers import all_layers, without
 from tests.releases import RELEASES, unpacked
-from tests.writing.toy import commit, git, quilt_push, snapshot, sources, subjects, write
+from tests.support.folders import snapshot, sources, write
+from tests.support.git import commit, git, quilt_push, subjects
 
 LANDINGS = {
     "vllm": {

@@ -9,21 +9,10 @@ import pytest
 from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.writing.receipt import folder_entries
-from tests.writing.toy import (
-    FILES,
-    GEMM,
-    RECIPES,
-    WEIGHTS,
-    edit,
-    git,
-    installed,
-    release,
-    said,
-    snapshot,
-    sources,
-    states,
-    write,
-)
+from tests.support.folders import edit, snapshot, sources, write
+from tests.support.git import git
+from tests.support.reports import said, states
+from tests.support.toy import FILES, GEMM, RECIPES, WEIGHTS, installed, release
 
 # Written by the first release. Never regenerate it: later ones must still read it.
 FORMAT_1 = Path(__file__).parent.parent / "stored/receipt-format-1.json"

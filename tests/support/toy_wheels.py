@@ -1,14 +1,11 @@
-"""Small wheels of a made-up engine, and a strict reader for patched ones."""
+"""Wheels of the toy engine, and sources that build one."""
 
-import base64
-import csv
-import hashlib
 import shutil
 import zipfile
-from email import message_from_bytes
 
 import pytest
-from packaging.utils import parse_wheel_filename
+
+from tests.support.archives import record_hash
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 
@@ -37,18 +34,6 @@ SOURCES = {
 }
 
 
-def snapshot(root):
-    return {str(p.relative_to(root)): p.is_file() and p.read_bytes() for p in root.rglob("*")}
-
-
-def states(report):
-    return {fix["id"]: fix["state"] for fix in report["fixes"]}
-
-
-def record_hash(data):
-    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-
-
 def make_wheel(folder, version="1.0", tags="py3-none-any", files=FILES, extra=None):
     """In `extra`, None drops a member. Level 1 makes any recompression show in the sizes."""
     info = f"toy-{version}.dist-info"
@@ -72,19 +57,3 @@ def make_wheel(folder, version="1.0", tags="py3-none-any", files=FILES, extra=No
                 header.external_attr = (0o100755 if is_program else 0o100644) << 16
                 wheel.writestr(header, data, zipfile.ZIP_DEFLATED, 1)
     return path
-
-
-def read_sound(path):
-    """The wheel's files, once its name, folder, METADATA and RECORD are seen to agree."""
-    name, version, _, _ = parse_wheel_filename(path.name)
-    info = f"{name.replace('-', '_')}-{version}.dist-info"
-    with zipfile.ZipFile(path) as wheel:
-        names = [name for name in wheel.namelist() if not name.endswith("/")]
-        files = {name: wheel.read(name) for name in names}
-    assert len(files) == len(names)
-    assert {name.split("/")[0] for name in files if ".dist-info/" in name} == {info}
-    assert message_from_bytes(files[f"{info}/METADATA"])["Version"] == str(version)
-    expected = {name: [record_hash(data), str(len(data))] for name, data in files.items()}
-    rows = csv.reader(files[f"{info}/RECORD"].decode().splitlines())
-    assert {row[0]: row[1:] for row in rows} == {**expected, f"{info}/RECORD": ["", ""]}
-    return {name.replace(info, "INFO"): data for name, data in files.items()}

@@ -11,7 +11,8 @@ from collections import defaultdict
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.trees import toy
+from tests.support import toy_releases as toy
+from tests.support.archives import zip_bytes
 
 
 class Server(ThreadingHTTPServer):
@@ -40,7 +41,7 @@ class Server(ThreadingHTTPServer):
 
     def publish(self, version, state="needed", *, sdist=True, extra=None):
         files = toy.installed(version, state) | (extra or {})
-        self.files[f"toy-{version}-py3-none-any.whl"] = toy.wheel(files)
+        self.files[f"toy-{version}-py3-none-any.whl"] = zip_bytes(files)
         if sdist:
             self.files[f"toy-{version}.tar.gz"] = toy.sdist(version, state)
 

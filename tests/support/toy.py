@@ -1,17 +1,12 @@
-"""A made-up engine with recipes and a user's own diffs, and ways to look at folders."""
-
-import os
-import shutil
-import subprocess
-
-import pytest
+"""The made-up engine that all tests share: its `engine.toml`, its modules and its recipes."""
 
 ENGINE = """\
 format = 1
 name = "toy"
 package = "toy"
 pin = "1.0"  # moved by rebase
-version_files = ["toy/__init__.py"]
+source_dir = "python"
+version_files = ["toy/version.py", "toy/__init__.py"]
 
 [gates.probes]
 "toy.gpu.sm" = "lambda: sm"
@@ -20,7 +15,20 @@ version_files = ["toy/__init__.py"]
 [[gates.sm12x]]
 code = "is_sm12x()"
 imports = ["from toy.family import is_sm12x"]
-"""
+
+[build]
+tools = ["nvcc"]
+needs = ["pip"]
+isolated = false
+no_compile = { TOY_DEVICE = "empty" }
+steps = [
+    { run = ["{python}", "prepare.py"], if_exists = "prepare.py" },
+    { run = ["{python}", "-m", "pip", "wheel", "-v", "--no-index", "--no-build-isolation", "-w", "{out}", "{project}"] },
+]
+env = { MAX_JOBS = "{jobs}" }
+gpu.sm120 = { TOY_ARCH = "sm_120a" }
+gpu.sm121 = { TOY_ARCH = "sm_121a" }
+"""  # noqa: E501
 GEMM = b'''"""Matrix products."""
 
 from toy import kernels
@@ -127,71 +135,3 @@ def release(version, changes=None):
 def installed():
     package = {path: data for path, data in FILES.items() if path.startswith("toy/")}
     return package | {"toy-1.0.dist-info/METADATA": b"Name: toy\nVersion: 1.0\n"}
-
-
-def write(root, files):
-    """Replaces each file, as an installer does. None deletes one."""
-    for path, data in files.items():
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).unlink(missing_ok=True)
-        if data is not None:
-            (root / path).write_bytes(data)
-    return root
-
-
-def edit(path, old, new):
-    data = path.read_bytes()
-    assert old in data
-    write(path.parent, {path.name: data.replace(old, new)})
-
-
-def snapshot(root):
-    """Every file, and every empty folder as None, but nothing of git's."""
-    paths = (path for path in root.rglob("*") if ".git" not in path.relative_to(root).parts)
-    return {
-        path.relative_to(root).as_posix(): path.read_bytes() if path.is_file() else None
-        for path in paths
-        if not path.is_dir() or not any(path.iterdir())
-    }
-
-
-def sources(root):
-    return {path: data for path, data in snapshot(root).items() if not path.startswith(".sm12x/")}
-
-
-def states(outcome):
-    (target,) = outcome.json["targets"]
-    return {fix["id"]: fix["state"] for fix in target["fixes"]}
-
-
-def said(outcome):
-    """What went to stderr, without its line wrapping."""
-    return " ".join(outcome.err.split())
-
-
-def git(root, *args, stdin=None):
-    done = subprocess.run(["git", "-C", root, *args], input=stdin, capture_output=True, check=True)
-    return done.stdout.decode().rstrip("\n")
-
-
-def commit(root, files, message):
-    write(root, files)
-    if not (root / ".git").exists():
-        git(root, "init", "--quiet", "--initial-branch=main")
-    git(root, "add", "--all")
-    git(root, "commit", "--quiet", "-m", message)
-    return root
-
-
-def subjects(root, revisions="HEAD"):
-    return git(root, "log", "--reverse", "--format=%s", revisions).splitlines()
-
-
-def quilt_push(root, series):
-    if not shutil.which("quilt"):
-        pytest.skip("quilt is not installed")
-    command = ["quilt", "--quiltrc", "-", "push", "-a", "--fuzz=0"]
-    # Else patch strips the carriage returns from a diff of CRLF files.
-    settings = {"QUILT_PATCHES": str(series), "QUILT_PATCH_OPTS": "--binary"}
-    subprocess.run(command, cwd=root, env=os.environ | settings, check=True, capture_output=True)
-    shutil.rmtree(root / ".pc")

@@ -1,16 +1,12 @@
-"""A small package, and a patch set for it."""
+"""Releases of the toy engine, and a set that starts empty and takes a user's diffs."""
 
 import shutil
 
 from sm12x_patcher.diffs.make import make_diff
-from tests.trees.toy import write
+from tests.support.folders import write
+from tests.support.reports import states
 
 TILE = "def tile(n):\n    size = 64\n\n    if n > 8:\n        size = 128\n    return size\n"
-
-
-def contents(folder):
-    files = (p for p in folder.rglob("*") if p.is_file() and ".sm12x" not in p.parts)
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def diff(path, before, after):
@@ -38,5 +34,4 @@ class Project:
         return self.sm12x(*args, "--set", self.set)
 
     def states(self, target):
-        fixes = self.run("status", target, "--json").json["targets"][0]["fixes"]
-        return {fix["id"]: fix["state"] for fix in fixes}
+        return states(self.run("status", target, "--json"))
