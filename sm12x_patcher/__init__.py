@@ -1,6 +1,7 @@
 """Keeps SM120 and SM121 fixes for vLLM, SGLang and TensorRT-LLM alive across releases.
 
-Each command is a function here. It returns what `--json` prints, and raises `Sm12xError`.
+Each command is a function here. It returns a struct whose fields are the keys that `--json`
+prints, and raises `Sm12xError`.
 """
 
 from importlib import import_module
@@ -11,33 +12,83 @@ if TYPE_CHECKING:
     from sm12x_patcher.errors import Sm12xError as Sm12xError
     from sm12x_patcher.planning.model import State as State
     from sm12x_patcher.recipes.choice import Choice as Choice
+    from sm12x_patcher.scanning.kinds import Kind as Kind
+    from sm12x_patcher.scanning.report import Gate as Gate
+    from sm12x_patcher.scanning.report import ScanReport as ScanReport
     from sm12x_patcher.workflows.apply import apply as apply
+    from sm12x_patcher.workflows.archs import ArchsReport as ArchsReport
+    from sm12x_patcher.workflows.archs import Library as Library
     from sm12x_patcher.workflows.archs import archs as archs
     from sm12x_patcher.workflows.build import build_wheel as build_wheel
+    from sm12x_patcher.workflows.catalog import FixInfo as FixInfo
+    from sm12x_patcher.workflows.catalog import FixList as FixList
     from sm12x_patcher.workflows.catalog import list_fixes as list_fixes
     from sm12x_patcher.workflows.catalog import show as show
+    from sm12x_patcher.workflows.checkout import Checkout as Checkout
     from sm12x_patcher.workflows.checkout import checkout as checkout
+    from sm12x_patcher.workflows.export import ExportReport as ExportReport
     from sm12x_patcher.workflows.export import export as export
     from sm12x_patcher.workflows.fork import rebase_fork as rebase_fork
+    from sm12x_patcher.workflows.importing import ImportedFix as ImportedFix
+    from sm12x_patcher.workflows.importing import ImportReport as ImportReport
     from sm12x_patcher.workflows.importing import import_diffs as import_diffs
+    from sm12x_patcher.workflows.init import InitReport as InitReport
     from sm12x_patcher.workflows.init import init as init
     from sm12x_patcher.workflows.rebase import rebase as rebase
+    from sm12x_patcher.workflows.rebase_report import RebasedFix as RebasedFix
+    from sm12x_patcher.workflows.rebase_report import RebaseReport as RebaseReport
+    from sm12x_patcher.workflows.report import FixReport as FixReport
     from sm12x_patcher.workflows.report import Report as Report
+    from sm12x_patcher.workflows.report import SiteReport as SiteReport
+    from sm12x_patcher.workflows.report import TargetReport as TargetReport
     from sm12x_patcher.workflows.revert import revert as revert
+    from sm12x_patcher.workflows.scan import Draft as Draft
     from sm12x_patcher.workflows.scan import draft_recipe as draft_recipe
     from sm12x_patcher.workflows.scan import scan as scan
     from sm12x_patcher.workflows.status import status as status
     from sm12x_patcher.workflows.track import track as track
+    from sm12x_patcher.workflows.tracking.model import Cell as Cell
+    from sm12x_patcher.workflows.tracking.model import FixTrack as FixTrack
+    from sm12x_patcher.workflows.tracking.model import PullRequest as PullRequest
+    from sm12x_patcher.workflows.tracking.model import Quote as Quote
+    from sm12x_patcher.workflows.tracking.model import Track as Track
+    from sm12x_patcher.workflows.verify import VerifyReport as VerifyReport
     from sm12x_patcher.workflows.verify import verify as verify
+    from sm12x_patcher.workflows.wheel import WheelReport as WheelReport
     from sm12x_patcher.workflows.wheel import wheel as wheel
 
 # Loaded on first use, so that no command pays for the libraries of another.
 _HOMES = {
+    "ArchsReport": "workflows.archs",
     "AttentionError": "errors",
+    "Cell": "workflows.tracking.model",
+    "Checkout": "workflows.checkout",
     "Choice": "recipes.choice",
+    "Draft": "workflows.scan",
+    "ExportReport": "workflows.export",
+    "FixInfo": "workflows.catalog",
+    "FixList": "workflows.catalog",
+    "FixReport": "workflows.report",
+    "FixTrack": "workflows.tracking.model",
+    "Gate": "scanning.report",
+    "ImportReport": "workflows.importing",
+    "ImportedFix": "workflows.importing",
+    "InitReport": "workflows.init",
+    "Kind": "scanning.kinds",
+    "Library": "workflows.archs",
+    "PullRequest": "workflows.tracking.model",
+    "Quote": "workflows.tracking.model",
+    "RebaseReport": "workflows.rebase_report",
+    "RebasedFix": "workflows.rebase_report",
     "Report": "workflows.report",
+    "ScanReport": "scanning.report",
+    "SiteReport": "workflows.report",
     "Sm12xError": "errors",
     "State": "planning.model",
+    "TargetReport": "workflows.report",
+    "Track": "workflows.tracking.model",
+    "VerifyReport": "workflows.verify",
+    "WheelReport": "workflows.wheel",
     "apply": "workflows.apply",
     "archs": "workflows.archs",
     "build_wheel": "workflows.build",

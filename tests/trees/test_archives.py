@@ -14,6 +14,7 @@ from sm12x_patcher.trees import limits
 from sm12x_patcher.trees.archives import open_archive, unpack
 from sm12x_patcher.trees.folder import FolderTree
 from tests.support import toy_releases as toy
+from tests.support.archives import tar_bytes, zip_bytes
 from tests.support.folders import contents, write
 
 KINDS = {"a.whl": zip_bytes, "a.tar.gz": tar_bytes}

@@ -23,7 +23,6 @@ from sm12x_patcher.workflows.tracking.model import Cell, Column, Quote
 
 AT_ONCE = 8
 _CONTEXT = 4
-_DECIDING_CODE = ("analysis", "diffs", "planning", "recipes", "trees", "workflows/tracking")
 
 
 class Reader:
@@ -136,8 +135,7 @@ def _readable(text: str) -> str:
 def _code_key() -> str:
     """Another version of the tool, or of Python's parser, may read the same file differently."""
     package = Path(__file__).parents[2]
-    files = (path for name in _DECIDING_CODE for path in (package / name).rglob("*.py"))
-    return cache.key(str(sys.version_info[:2]), _content_key(files))
+    return cache.key(str(sys.version_info[:2]), _content_key(package.rglob("*.py")))
 
 
 def _content_key(paths: Iterable[Path]) -> str:
