@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from benchmarks.carry_tools import Answer, Diff, Referee, on_disk
 from sm12x_patcher.diffs.exact import apply_diff
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.target import Target
 from tests.releases import RELEASES
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import State
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree

@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import sm12x_patcher
 from benchmarks.timing import SM12X, Cost, measure, median
-from sm12x_patcher.recipes.patchset import PatchSet
-from sm12x_patcher.trees.wheel_choice import fetch_wheel
-from sm12x_patcher.trees.wheel_tags import machine_for
+from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.wheels.choice import fetch_wheel
+from sm12x_patcher.wheels.tags import machine_for
 from tests.releases import unpacked, working_copy
 
 VERSION = "0.35.0"

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from sm12x_patcher.trees.cache import cache_folder
+from sm12x_patcher.system.cache import cache_folder
 
 SM12X = ("-m", "sm12x_patcher")
 # A child's peak memory starts at its parent's, so each command gets a small parent of its own.

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import requests
 
 from sm12x_patcher.trees.index import Index, IndexFile
-from sm12x_patcher.workflows.tracking.reader import AT_ONCE
+from sm12x_patcher.workflows.tracking.state_cache import AT_ONCE
 
 CORE = ("triton-e8m0-upcast", "cutlass-e8m0-upcast", "cutlass-block-n128")
 # The command itself, with a count of the bytes of each reply as they came over the wire.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sm12x_patcher.errors import AttentionError as AttentionError
     from sm12x_patcher.errors import Sm12xError as Sm12xError
+    from sm12x_patcher.patchsets.choice import Choice as Choice
     from sm12x_patcher.planning.model import State as State
-    from sm12x_patcher.recipes.choice import Choice as Choice
     from sm12x_patcher.scanning.kinds import Kind as Kind
     from sm12x_patcher.scanning.report import Gate as Gate
     from sm12x_patcher.scanning.report import ScanReport as ScanReport
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.archs import ArchsReport as ArchsReport
     from sm12x_patcher.workflows.archs import Library as Library
     from sm12x_patcher.workflows.archs import archs as archs
-    from sm12x_patcher.workflows.build import build_wheel as build_wheel
+    from sm12x_patcher.workflows.build_wheel import build_wheel as build_wheel
     from sm12x_patcher.workflows.catalog import FixInfo as FixInfo
     from sm12x_patcher.workflows.catalog import FixList as FixList
     from sm12x_patcher.workflows.catalog import list_fixes as list_fixes
@@ -28,13 +28,13 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.checkout import checkout as checkout
     from sm12x_patcher.workflows.export import ExportReport as ExportReport
     from sm12x_patcher.workflows.export import export as export
-    from sm12x_patcher.workflows.fork import rebase_fork as rebase_fork
     from sm12x_patcher.workflows.importing import ImportedFix as ImportedFix
     from sm12x_patcher.workflows.importing import ImportReport as ImportReport
     from sm12x_patcher.workflows.importing import import_diffs as import_diffs
     from sm12x_patcher.workflows.init import InitReport as InitReport
     from sm12x_patcher.workflows.init import init as init
     from sm12x_patcher.workflows.rebase import rebase as rebase
+    from sm12x_patcher.workflows.rebase_fork import rebase_fork as rebase_fork
     from sm12x_patcher.workflows.rebase_report import RebasedFix as RebasedFix
     from sm12x_patcher.workflows.rebase_report import RebaseReport as RebaseReport
     from sm12x_patcher.workflows.report import FixReport as FixReport
@@ -63,7 +63,7 @@ _HOMES = {
     "AttentionError": "errors",
     "Cell": "workflows.tracking.model",
     "Checkout": "workflows.checkout",
-    "Choice": "recipes.choice",
+    "Choice": "patchsets.choice",
     "Draft": "workflows.scan",
     "ExportReport": "workflows.export",
     "FixInfo": "workflows.catalog",
@@ -91,7 +91,7 @@ _HOMES = {
     "WheelReport": "workflows.wheel",
     "apply": "workflows.apply",
     "archs": "workflows.archs",
-    "build_wheel": "workflows.build",
+    "build_wheel": "workflows.build_wheel",
     "checkout": "workflows.checkout",
     "draft_recipe": "workflows.scan",
     "export": "workflows.export",
@@ -99,7 +99,7 @@ _HOMES = {
     "init": "workflows.init",
     "list_fixes": "workflows.catalog",
     "rebase": "workflows.rebase",
-    "rebase_fork": "workflows.fork",
+    "rebase_fork": "workflows.rebase_fork",
     "revert": "workflows.revert",
     "scan": "workflows.scan",
     "show": "workflows.catalog",

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from sm12x_patcher.system.cache import cache_folder
 from sm12x_patcher.trees.archives import unpack
-from sm12x_patcher.trees.cache import cache_folder
 from sm12x_patcher.trees.index import Index
 
 RELEASES = {

@@ -14,9 +14,9 @@ from sm12x_patcher.analysis.operators import Native
 from sm12x_patcher.analysis.patterns import Match, find_all
 from sm12x_patcher.analysis.source import Module, Project, line_of, line_span
 from sm12x_patcher.analysis.values import Value, both, code_of, either, is_known, lift, truth
-from sm12x_patcher.recipes.engine import Gates
-from sm12x_patcher.recipes.fix import Site
-from sm12x_patcher.recipes.syntax import HOLE, parse_expression
+from sm12x_patcher.patchsets.engine import Gates
+from sm12x_patcher.patchsets.fix import Site
+from sm12x_patcher.patchsets.syntax import HOLE, parse_expression
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from sm12x_patcher.analysis.machine import SM12X, Machine
 from sm12x_patcher.analysis.patterns import Match, find_all, token_of
 from sm12x_patcher.analysis.source import Module, Project, line_of
 from sm12x_patcher.analysis.values import truth
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Fix, Site, each
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Fix, Site, each
 
 Places = tuple[tuple[str, int], ...]
 MAX_CANDIDATES = 5

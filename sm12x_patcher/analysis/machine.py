@@ -10,7 +10,7 @@ from typing import Any
 from sm12x_patcher.analysis.patterns import glob
 from sm12x_patcher.analysis.source import Module, Project
 from sm12x_patcher.analysis.values import Value
-from sm12x_patcher.recipes.engine import Gates
+from sm12x_patcher.patchsets.engine import Gates
 
 GPUS = (80, 89, 90, 100, 103, 110, 120, 121)
 SM12X = (120, 121)

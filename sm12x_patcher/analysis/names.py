@@ -25,7 +25,7 @@ from sm12x_patcher.analysis.values import (
     suspects,
     unknown,
 )
-from sm12x_patcher.recipes.syntax import parse_expression
+from sm12x_patcher.patchsets.syntax import parse_expression
 
 MAX_DEPTH = 10
 MISSING = Unknown("missing", suspect=True)

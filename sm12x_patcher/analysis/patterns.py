@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sm12x_patcher.recipes.syntax import HOLE, parse_pattern
+from sm12x_patcher.patchsets.syntax import HOLE, parse_pattern
 
 Captures = dict[str, ast.expr]
 

@@ -15,9 +15,9 @@ from sm12x_patcher.analysis.names import Lazy, imported_names
 from sm12x_patcher.analysis.patterns import find_all, match
 from sm12x_patcher.analysis.source import line_of
 from sm12x_patcher.analysis.values import Value, truth
-from sm12x_patcher.recipes.engine import Spelling
-from sm12x_patcher.recipes.fix import Edit, each
-from sm12x_patcher.recipes.syntax import HOLE, holes, parse_block, parse_expression
+from sm12x_patcher.patchsets.engine import Spelling
+from sm12x_patcher.patchsets.fix import Edit, each
+from sm12x_patcher.patchsets.syntax import HOLE, holes, parse_block, parse_expression
 
 # Ways to make a test for one of the two GPUs cover both, in any engine.
 _WIDENINGS = {

@@ -11,8 +11,8 @@ from sm12x_patcher.analysis.machine import GPUS, SM12X, Machine
 from sm12x_patcher.analysis.markers import marker
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.analysis.values import truth
-from sm12x_patcher.recipes.engine import Gates
-from sm12x_patcher.recipes.fix import TextSite, each
+from sm12x_patcher.patchsets.engine import Gates
+from sm12x_patcher.patchsets.fix import TextSite, each
 from sm12x_patcher.text import decode, encode
 
 _STRING = r'"(?:\\.|[^"\\\n])*"'

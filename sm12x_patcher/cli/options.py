@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sm12x_patcher.recipes.choice import Choice
+from sm12x_patcher.patchsets.choice import Choice
 
 _TARGET = "A checkout, environment, package folder, wheel, sdist, NAME==VERSION or NAME."
 

@@ -45,8 +45,8 @@ def run(
     as_json: options.JsonOption = False,
 ) -> None:
     """Move a patch set, or with --fork a checkout, to another release."""
-    from sm12x_patcher.workflows.fork import rebase_fork
     from sm12x_patcher.workflows.rebase import rebase
+    from sm12x_patcher.workflows.rebase_fork import rebase_fork
 
     if fork is not None:
         report = rebase_fork(

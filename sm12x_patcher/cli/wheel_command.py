@@ -54,7 +54,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Make a patched wheel, from a prebuilt one or from source."""
-    from sm12x_patcher.workflows.build import build_wheel
+    from sm12x_patcher.workflows.build_wheel import build_wheel
     from sm12x_patcher.workflows.wheel import wheel
 
     if not build and (jobs or env):

@@ -9,9 +9,9 @@ from sm12x_patcher.analysis.locate import Unsure
 from sm12x_patcher.analysis.markers import marker
 from sm12x_patcher.analysis.proposals import Proposal
 from sm12x_patcher.analysis.source import Module
+from sm12x_patcher.edits.add_imports import add_imports
 from sm12x_patcher.edits.buffer import Buffer
-from sm12x_patcher.edits.imports import add_imports
-from sm12x_patcher.recipes.syntax import HOLE, with_holes
+from sm12x_patcher.patchsets.syntax import HOLE, with_holes
 
 Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
 

@@ -3,9 +3,9 @@
 from sm12x_patcher.analysis.locate import Unsure
 from sm12x_patcher.analysis.sites import Verdict, keeps_other_gpus
 from sm12x_patcher.analysis.source import Project
+from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.planning.inspection import Finding, Inspection, examine
 from sm12x_patcher.planning.model import Change, new_bytes
-from sm12x_patcher.recipes.fix import Fix
 from sm12x_patcher.trees.target import Target
 
 

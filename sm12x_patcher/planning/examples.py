@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from sm12x_patcher.analysis.locate import Unsure
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Example, Fix, Site, each
 from sm12x_patcher.planning.codemod import check_other_gpus, run_codemod
 from sm12x_patcher.planning.inspection import inspect
 from sm12x_patcher.planning.model import State, new_bytes
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Example, Fix, Site, each
 from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree

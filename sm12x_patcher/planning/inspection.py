@@ -12,8 +12,8 @@ from sm12x_patcher.analysis.sites import Verdict, judge
 from sm12x_patcher.analysis.source import Project, Unreadable
 from sm12x_patcher.analysis.textsites import TextVerdict, judge_text
 from sm12x_patcher.analysis.values import TooComplex
+from sm12x_patcher.patchsets.fix import Fix, Site, TextSite, each
 from sm12x_patcher.planning.model import FixPlan, Place, State
-from sm12x_patcher.recipes.fix import Fix, Site, TextSite, each
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-from sm12x_patcher.recipes.fix import Fix
+from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.trees.target import Target
 
 Via = Literal["codemod", "diff"]

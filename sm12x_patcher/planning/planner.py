@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from sm12x_patcher.analysis.locate import Unsure
 from sm12x_patcher.analysis.source import Project
+from sm12x_patcher.patchsets.choice import Choice, choose, conflict
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.codemod import check_other_gpus, run_codemod
 from sm12x_patcher.planning.inspection import Inspection, drifted, inspect
 from sm12x_patcher.planning.model import Change, FixPlan, Plan, State, Via, combine, new_bytes
-from sm12x_patcher.recipes.choice import Choice, choose, conflict
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.target import Target
 
 DEFAULTS = Choice()
@@ -30,7 +30,7 @@ def plan(
 
     entries: dict[str, FixPlan] = {}
     if any(fix.imported for fix in shown):
-        from sm12x_patcher.planning.imported import plan_imported
+        from sm12x_patcher.planning.imported_fix import plan_imported
 
         series = [fix for fix in fixes if fix.imported]
         entries = {e.fix.id: e for e in plan_imported(target, patch_set, series, chosen, via)}
@@ -63,7 +63,7 @@ def _after(target: Target, entries: dict[str, FixPlan]) -> Target:
 
 def _read(target: Target, patch_set: PatchSet, inspection: Inspection, via: Via | None) -> FixPlan:
     if inspection.troubles and via != "codemod":
-        from sm12x_patcher.planning.stored import by_diff
+        from sm12x_patcher.planning.diff_fallback import by_diff
 
         return by_diff(target, patch_set, inspection) or inspection.entry
     return inspection.entry
@@ -122,7 +122,7 @@ def _edited(
 
 
 def _from_diff(target: Target, patch_set: PatchSet, inspection: Inspection) -> dict[str, Change]:
-    from sm12x_patcher.planning.stored import fitting_diffs
+    from sm12x_patcher.planning.diff_fallback import fitting_diffs
 
     fix = inspection.entry.fix
     fitting = [changes for _, _, changes in fitting_diffs(target, patch_set, fix)]

@@ -10,7 +10,7 @@ from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.machine import GPUS, Machine
 from sm12x_patcher.analysis.source import Function, Module, Project, line_span
 from sm12x_patcher.analysis.values import Branch, Unknown, Value, checksum
-from sm12x_patcher.recipes.engine import Gates
+from sm12x_patcher.patchsets.engine import Gates
 from sm12x_patcher.scanning.kinds import ASKED
 from sm12x_patcher.scanning.mentions import Mentions, names_in
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from sm12x_patcher.analysis.sites import Verdict
 from sm12x_patcher.analysis.source import Project, line_of, line_span, names_scope
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.planning.inspection import inspect
 from sm12x_patcher.planning.model import Place
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Fix
 from sm12x_patcher.scanning.gates import Found
 from sm12x_patcher.trees.target import Target
 

@@ -11,9 +11,9 @@ import msgspec
 import tomlkit
 
 from sm12x_patcher.analysis.source import Module, dotted
+from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.planning.inspection import inspect
 from sm12x_patcher.planning.model import FixPlan, State
-from sm12x_patcher.recipes.fix import Fix
 from sm12x_patcher.scanning.gates import Found
 from sm12x_patcher.scanning.kinds import Kind
 from sm12x_patcher.scanning.tables import listed_gpus

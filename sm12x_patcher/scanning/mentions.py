@@ -14,8 +14,8 @@ from functools import cache
 from sm12x_patcher.analysis.machine import Machine
 from sm12x_patcher.analysis.operators import BUILTINS
 from sm12x_patcher.analysis.source import Function, Module, Project, Unreadable, dotted, line_span
-from sm12x_patcher.recipes.engine import Gates
-from sm12x_patcher.scanning.outline import Outline
+from sm12x_patcher.patchsets.engine import Gates
+from sm12x_patcher.scanning.lazy_parse import Outline
 
 # Parts of names that speak of the GPU in any engine.
 _COMMON = (

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from sm12x_patcher.analysis.source import Unreadable
 from sm12x_patcher.scanning.asking import Asker
 from sm12x_patcher.scanning.gates import Found, find_gates
+from sm12x_patcher.scanning.lazy_parse import Outlines
 from sm12x_patcher.scanning.mentions import Mentions
-from sm12x_patcher.scanning.outline import Outlines
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree
 

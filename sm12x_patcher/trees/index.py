@@ -18,15 +18,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.trees import cache, limits
-from sm12x_patcher.trees.credentials import without_credentials
+from sm12x_patcher.system import cache
+from sm12x_patcher.system.credentials import without_credentials
+from sm12x_patcher.system.pip_settings import pip_setting
+from sm12x_patcher.trees import limits
 from sm12x_patcher.trees.layout import parse_version
-from sm12x_patcher.trees.pip_settings import pip_setting
 
 if TYPE_CHECKING:
     from requests import Response
 
-    from sm12x_patcher.trees.web import Client
+    from sm12x_patcher.system.web import Client
 
 _FILE_NAME = re.compile(r"\w[\w.+!-]*\.(whl|tar\.gz)")
 _HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
@@ -62,7 +63,7 @@ class Index:
     def client(self) -> "Client":
         from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-        from sm12x_patcher.trees.web import Client
+        from sm12x_patcher.system.web import Client
 
         return Client(self._address or PYPI_SIMPLE_ENDPOINT)
 
@@ -109,7 +110,7 @@ class Index:
     def download(self, file: IndexFile) -> Path:
         if path := self.cached(file):
             return path
-        from sm12x_patcher.trees.progress import progress
+        from sm12x_patcher.system.progress import progress
 
         if not file.url:
             raise Sm12xError(f"{file.filename} is not in the cache, and the index is out of reach.")
@@ -158,7 +159,7 @@ def _files_of(files: Iterable[IndexFile], version: str) -> list[IndexFile]:
 def _read_page(reply: "Response", project: str) -> list[IndexFile]:
     import pypi_simple
 
-    from sm12x_patcher.trees.web import origin
+    from sm12x_patcher.system.web import origin
 
     host = origin(reply.url)
     if reply.status_code == 404:
@@ -207,7 +208,7 @@ def _is_intact(stream: IO[bytes], file: IndexFile) -> bool:
 def _save(
     reply: "Response", file: IndexFile, out: IO[bytes], advance: Callable[[int], None]
 ) -> None:
-    from sm12x_patcher.trees.web import BadReply
+    from sm12x_patcher.system.web import BadReply
 
     advance(-out.seek(0, 2))
     out.seek(0)

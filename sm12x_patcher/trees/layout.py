@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from sm12x_patcher.recipes.engine import Engine
+from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.text import decode
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Tree

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sm12x_patcher.errors import Sm12xError, suggest
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.patchset import PatchSet
-from sm12x_patcher.trees import layout, locate
-from sm12x_patcher.trees.credentials import without_credentials
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.system.credentials import without_credentials
+from sm12x_patcher.trees import layout, on_disk
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.view import StoredTree
 
@@ -38,7 +38,7 @@ def open_targets(
         return [open_release(*release, index_url)]
     path = Path(spec)
     if path.is_dir():
-        if found := locate.in_folder(path, engines):
+        if found := on_disk.in_folder(path, engines):
             return found
         raise Sm12xError(f"{path} holds no {_either(engines)} package. {_KINDS}")
     if not path.name.endswith(_ARCHIVES) or not path.is_file():
@@ -125,9 +125,9 @@ def _is_version(revision: str) -> bool:
 
 
 def _open_default(engines: Sequence[Engine]) -> list[Target]:
-    if found := locate.in_folder(Path.cwd(), engines):
+    if found := on_disk.in_folder(Path.cwd(), engines):
         return found
-    found, environment = locate.in_active_environment(engines)
+    found, environment = on_disk.in_active_environment(engines)
     if found:
         return found
     raise Sm12xError(

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from requests import Response
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system.web import BadReply, Client
 from sm12x_patcher.trees.archives import ZipTree
 from sm12x_patcher.trees.index import IndexFile
-from sm12x_patcher.trees.web import BadReply, Client
 
 # Fetching this much more costs less than a request.
 _GAP = 1 << 16

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.engine import Engine
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.system.git import Repository
+from sm12x_patcher.system.mirror import Mirror
 from sm12x_patcher.trees import layout, limits
-from sm12x_patcher.trees.git import Repository
-from sm12x_patcher.trees.mirror import Mirror
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import is_below
 from sm12x_patcher.trees.view import StoredTree

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sm12x_patcher.recipes.engine import Engine
+from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.trees.tree import Overlay, Tree, is_below
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change, Plan, State, Via
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.workflows.report import Report, describe
-from sm12x_patcher.workflows.writable import Workspace, real_paths, workspace
+from sm12x_patcher.workflows.workspace import Workspace, real_paths, workspace
 from sm12x_patcher.writing import receipt
 from sm12x_patcher.writing.layers import recorded_layers
 

@@ -6,13 +6,13 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from sm12x_patcher.analysis.device_code import LIBRARY_NAME, Support, device_code, support
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.trees.archives import open_archive
 from sm12x_patcher.trees.opening import named_release, open_targets
-from sm12x_patcher.trees.wheel_choice import fetch_wheel
-from sm12x_patcher.trees.wheel_tags import machine_for
+from sm12x_patcher.wheels.choice import fetch_wheel
+from sm12x_patcher.wheels.device_code import LIBRARY_NAME, Support, device_code, support
+from sm12x_patcher.wheels.tags import machine_for
 
 
 class Library(Struct, kw_only=True):

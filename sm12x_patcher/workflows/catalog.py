@@ -4,10 +4,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Fix, each
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Fix, each
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.text import decode
 
 

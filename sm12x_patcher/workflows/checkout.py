@@ -10,14 +10,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.patchset import PatchSet
-from sm12x_patcher.trees import locate, opening
-from sm12x_patcher.trees.base_commit import base_commit
-from sm12x_patcher.trees.credentials import without_credentials
-from sm12x_patcher.trees.git import GitError, Repository, require_git, safe_ref
-from sm12x_patcher.trees.progress import progress
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.system.credentials import without_credentials
+from sm12x_patcher.system.git import GitError, Repository, require_git, safe_ref
+from sm12x_patcher.system.progress import progress
+from sm12x_patcher.trees import on_disk, opening
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.writing.base_commit import base_commit
 
 BRANCH = "sm12x"
 
@@ -94,7 +94,7 @@ def _finish(
     repository: Repository, commit: str, engine: Engine, source: str, folder: Path
 ) -> Checkout:
     repository.run("checkout", "--quiet", "--no-recurse-submodules", "-B", BRANCH, commit)
-    found = locate.in_folder(repository.folder, [engine])
+    found = on_disk.in_folder(repository.folder, [engine])
     if not found:
         raise Sm12xError(f"{source} holds no {engine.package} package. Check --url and --ref.")
     return Checkout(

@@ -7,15 +7,15 @@ from pathlib import Path
 from sm12x_patcher.analysis.markers import strip_markers
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.errors import AttentionError, Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change, FixPlan
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.report import Report, describe
-from sm12x_patcher.workflows.writable import real_paths
+from sm12x_patcher.workflows.workspace import real_paths
 from sm12x_patcher.writing import messages
 from sm12x_patcher.writing.layers import all_layers, without
 from sm12x_patcher.writing.transaction import Folder, locked

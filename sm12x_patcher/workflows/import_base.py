@@ -11,7 +11,7 @@ import tomlkit
 from packaging.utils import InvalidName, canonicalize_name
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.trees.layout import is_named, parse_version
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.target import Target

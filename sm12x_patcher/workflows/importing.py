@@ -9,11 +9,11 @@ from msgspec import Struct
 from sm12x_patcher.diffs.carry.store import load_patches, stored_files
 from sm12x_patcher.diffs.series import Submission, read_series
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.planning.imported import plan_imported
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.planning.import_series import Layer, Stack
+from sm12x_patcher.planning.imported_fix import plan_imported
 from sm12x_patcher.planning.model import new_bytes
-from sm12x_patcher.planning.stacking import Layer, Stack
-from sm12x_patcher.recipes.fix import Fix
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.text import encode
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.import_base import open_base

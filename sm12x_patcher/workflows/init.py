@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.writing.transaction import locked
 
 _ATTRIBUTES = b"# Diffs are compared byte for byte.\n*.patch -text -whitespace\n"

@@ -6,17 +6,17 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.planning.missing_diffs import SetDiffs
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
-from sm12x_patcher.trees.git import Repository
+from sm12x_patcher.system.git import Repository
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.rebase_report import RebaseReport, describe_fix
 from sm12x_patcher.writing import files
-from sm12x_patcher.writing.set_diffs import SetDiffs
 from sm12x_patcher.writing.toml_edit import with_keys
 from sm12x_patcher.writing.transaction import locked
 

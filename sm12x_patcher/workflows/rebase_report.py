@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.drift import then_and_now
+from sm12x_patcher.workflows.explain_drift import then_and_now
 from sm12x_patcher.workflows.report import SiteReport
 
 

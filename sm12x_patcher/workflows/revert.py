@@ -5,13 +5,13 @@ from pathlib import Path
 
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change, new_bytes
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.report import Report, TargetReport, describe
-from sm12x_patcher.workflows.writable import real_paths, workspace
+from sm12x_patcher.workflows.workspace import real_paths, workspace
 from sm12x_patcher.writing import receipt
 from sm12x_patcher.writing.layers import Layer, all_layers, without
 

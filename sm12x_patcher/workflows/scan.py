@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from sm12x_patcher.analysis.source import line_span
 from sm12x_patcher.errors import Sm12xError, suggest
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import State
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.scanning.coverage import covered_places, covering_fix, reason_to_leave
 from sm12x_patcher.scanning.gates import Found
 from sm12x_patcher.scanning.kinds import SPLITS, Kind

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import State
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_targets
 from sm12x_patcher.workflows.report import Report, describe
 

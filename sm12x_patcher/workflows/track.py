@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from packaging.version import Version
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.fix import Fix
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.trees.index import Index
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.workflows.tracking.model import (
@@ -19,7 +19,7 @@ from sm12x_patcher.workflows.tracking.model import (
     latest_landing,
     regressions,
 )
-from sm12x_patcher.workflows.tracking.reader import Reader
+from sm12x_patcher.workflows.tracking.state_cache import Reader
 
 if TYPE_CHECKING:
     from sm12x_patcher.workflows.tracking.from_git import History

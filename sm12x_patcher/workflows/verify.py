@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.examples import failed_examples
 from sm12x_patcher.planning.model import Plan, State
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_pin, open_targets
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.report import Report, TargetReport, describe

@@ -8,20 +8,20 @@ from pathlib import Path
 from msgspec import field
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Plan, State
 from sm12x_patcher.planning.planner import DEFAULTS
 from sm12x_patcher.planning.planner import plan as make_plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import named_release, open_target
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.trees.wheel_choice import fetch_wheel
-from sm12x_patcher.trees.wheel_tags import machine_for, parse_wheel_name
+from sm12x_patcher.wheels.choice import fetch_wheel
+from sm12x_patcher.wheels.output import publishing
+from sm12x_patcher.wheels.receipt import RECEIPT, describe_input, wheel_receipt
+from sm12x_patcher.wheels.repack import Repack
+from sm12x_patcher.wheels.tags import machine_for, parse_wheel_name
 from sm12x_patcher.workflows.archs import ArchsReport
 from sm12x_patcher.workflows.report import Report, describe
-from sm12x_patcher.writing.wheel_output import publishing
-from sm12x_patcher.writing.wheel_receipt import RECEIPT, describe_input, wheel_receipt
-from sm12x_patcher.writing.wheel_repack import Repack
 
 
 class WheelReport(Report, kw_only=True):

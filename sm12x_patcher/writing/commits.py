@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, Plan, State, Via, combine
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.system.git import GitError, Repository, data, quoted
 from sm12x_patcher.text import encode
-from sm12x_patcher.trees.git import GitError, Repository, data, quoted
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.writing import messages, receipt
 

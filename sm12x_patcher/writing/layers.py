@@ -12,9 +12,9 @@ from sm12x_patcher.analysis.soundness import unsound
 from sm12x_patcher.diffs.exact import Lines, Mismatch, apply_diff, locate
 from sm12x_patcher.diffs.model import FileDiff, Hunk
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.text import decode, split_lines
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from email.utils import parseaddr
 
-from sm12x_patcher.recipes.fix import Fix
+from sm12x_patcher.patchsets.fix import Fix
 
 TRAILER = "Sm12x-Fix"
 DIGEST = "Sm12x-Digest"

@@ -11,9 +11,9 @@ from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.machine import GPUS, SM12X, Machine
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.analysis.values import truth
+from sm12x_patcher.patchsets.engine import Gates
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.engine import Gates
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree
 from tests.analysis.programs import FLAGS, PRELUDE, Writer, behaviour, loaded

@@ -4,10 +4,10 @@ from functools import cache
 
 import pytest
 
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import new_bytes
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
 from tests.behaviour import compiled_cases, sglang_cases, vllm_cases
 from tests.releases import RELEASES, unpacked

@@ -5,8 +5,8 @@ import ast
 import pytest
 
 from sm12x_patcher import Choice, apply, revert, status
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
 from tests.catalog import expected
 from tests.releases import RELEASES, unpacked, working_copy

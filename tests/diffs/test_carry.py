@@ -7,8 +7,8 @@ import pytest
 
 from sm12x_patcher.diffs.carry.patch import record_patch
 from sm12x_patcher.diffs.carry.verdict import Drift, Verdict
-from sm12x_patcher.planning.imported import carry_soundly
-from sm12x_patcher.recipes.engine import Engine
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.planning.imported_fix import carry_soundly
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree, Overlay
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from sm12x_patcher.diffs.series import read_series
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.planning.stacking import Stack
-from sm12x_patcher.recipes.engine import Engine
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.planning.import_series import Stack
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree
 from tests.support.folders import sources, write

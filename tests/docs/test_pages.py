@@ -10,9 +10,9 @@ import pytest
 from msgspec.structs import fields
 
 from sm12x_patcher import init, list_fixes
+from sm12x_patcher.patchsets import build, engine, fix
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.examples import failed_examples
-from sm12x_patcher.recipes import build, engine, fix
-from sm12x_patcher.recipes.patchset import PatchSet
 from tests.docs.generated import ROOT, fixes_page
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from sm12x_patcher import Sm12xError, status
+from sm12x_patcher.patchsets.patchset import BUNDLED, PatchSet
 from sm12x_patcher.planning.examples import failed_examples
-from sm12x_patcher.recipes.patchset import BUNDLED, PatchSet
 from tests.support.folders import write
 from tests.support.toy import FILES, RECIPES
 

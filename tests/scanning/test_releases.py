@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from sm12x_patcher import Choice, scan, status
-from sm12x_patcher.recipes.patchset import BUNDLED
+from sm12x_patcher.patchsets.patchset import BUNDLED
 from sm12x_patcher.scanning.survey import Survey
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from sm12x_patcher.diffs.make import make_diff
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree
 from tests.tensorrt_llm_fixes.fixtures import FORMS, files_of

@@ -1,6 +1,6 @@
 import pytest
 
-from sm12x_patcher.trees import web
+from sm12x_patcher.system import web
 from tests.support import toy_releases as toy
 from tests.support.folders import write
 from tests.support.server import Server

@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.trees import web
+from sm12x_patcher.system import web
+from sm12x_patcher.system.pip_settings import pip_setting
 from sm12x_patcher.trees.index import Index
-from sm12x_patcher.trees.pip_settings import pip_setting
 from sm12x_patcher.trees.remote_wheel import RemoteWheel
 from tests.support.archives import zip_bytes
 from tests.support.folders import contents, write

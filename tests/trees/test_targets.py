@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.patchset import PatchSet
-from sm12x_patcher.trees.git import Repository
+from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.system.git import Repository
 from sm12x_patcher.trees.opening import open_pin, open_target, open_targets
 from sm12x_patcher.trees.revisions import open_revision
 from tests import releases
@@ -190,7 +190,7 @@ def test_folders_and_archives_need_no_git_and_no_network(places, tmp_path, toy_s
     commit(tmp_path / "clone", toy.sources())
     script = """
 import sys
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
 for spec in "clone", "env", "toy-1.0.tar.gz", "toy-1.0-py3-none-any.whl":
     assert open_target(spec, PatchSet("set")).tree.paths()

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from sm12x_patcher.analysis.device_code import Code, support
+from sm12x_patcher.wheels.device_code import Code, support
 from tests.support.toy_wheels import KERNEL, make_wheel, needs_nvcc
 
 BUILDS = {

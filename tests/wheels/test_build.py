@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
-from sm12x_patcher.writing.wheel_toolchain import Toolchain
+from sm12x_patcher.wheels.toolchain import Toolchain
 from tests.releases import unpacked
 from tests.support.archives import read_sound
 from tests.support.folders import snapshot, write

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.trees.index import IndexFile
-from sm12x_patcher.trees.wheel_choice import best_wheel
-from sm12x_patcher.trees.wheel_tags import machine_for
+from sm12x_patcher.wheels.choice import best_wheel
+from sm12x_patcher.wheels.tags import machine_for
 from tests.support.toy_wheels import make_wheel
 
 SPARK = machine_for("manylinux_2_39_aarch64", "3.12")

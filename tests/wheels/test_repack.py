@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.writing.wheel_repack import Repack
+from sm12x_patcher.wheels.repack import Repack
 from tests.support.archives import read_sound
 from tests.support.toy_wheels import FILES, make_wheel
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from sm12x_patcher.recipes.choice import Choice
+from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.workflows.apply import apply
 from tests.support.folders import edit, snapshot, sources, write
 from tests.support.git import commit, git, subjects

@@ -12,11 +12,11 @@ from functools import partial
 import pytest
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
-from sm12x_patcher.recipes.choice import Choice
+from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.workflows import apply as applying
 from sm12x_patcher.workflows.apply import apply
-from sm12x_patcher.workflows.fork import rebase_fork
 from sm12x_patcher.workflows.rebase import rebase
+from sm12x_patcher.workflows.rebase_fork import rebase_fork
 from sm12x_patcher.workflows.revert import revert
 from tests.support.folders import edit, snapshot, sources, write
 from tests.support.git import git, subjects

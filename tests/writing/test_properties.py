@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sm12x_patcher.recipes.choice import Choice
+from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.workflows.apply import apply
 from sm12x_patcher.workflows.revert import revert
 from tests.support.folders import snapshot, sources, write

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet
 from tests.support.folders import edit, snapshot, write
 from tests.support.git import commit, git
 from tests.support.reports import said

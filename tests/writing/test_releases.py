@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import new_bytes
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.workflows.apply import apply
 from sm12x_patcher.workflows.init import init

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.writing.receipt import folder_entries
 from tests.support.folders import edit, snapshot, sources, write

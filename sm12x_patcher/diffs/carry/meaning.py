@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from sm12x_patcher.diffs.carry.imports import bindings
+from sm12x_patcher.diffs.carry.import_changes import bindings
 from sm12x_patcher.diffs.carry.scope import ScopeChange
 from sm12x_patcher.diffs.carry.statements import Node, decorated, definitions, outline
 

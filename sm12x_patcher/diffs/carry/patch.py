@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import structs
 
 from sm12x_patcher.diffs.carry.files import carry_file
-from sm12x_patcher.diffs.carry.imports import Binding, bindings
+from sm12x_patcher.diffs.carry.import_changes import Binding, bindings
 from sm12x_patcher.diffs.carry.meaning import describe
 from sm12x_patcher.diffs.carry.providers import new_imports
 from sm12x_patcher.diffs.carry.python import carry_python, holders, namesakes, parses, source

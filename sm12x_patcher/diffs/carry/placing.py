@@ -8,7 +8,7 @@ from sm12x_patcher.diffs.carry.correspondence import Correspondence, crossed
 from sm12x_patcher.diffs.carry.edits import Edit
 from sm12x_patcher.diffs.carry.elements import merge_elements
 from sm12x_patcher.diffs.carry.hazards import EXITS, hazards
-from sm12x_patcher.diffs.carry.imports import bindings
+from sm12x_patcher.diffs.carry.import_changes import bindings
 from sm12x_patcher.diffs.carry.pairing import Pairs
 from sm12x_patcher.diffs.carry.presence import window
 from sm12x_patcher.diffs.carry.statements import Node, census

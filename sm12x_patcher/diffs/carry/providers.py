@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from symtable import symtable
 
-from sm12x_patcher.diffs.carry.imports import Binding, bindings
+from sm12x_patcher.diffs.carry.import_changes import Binding, bindings
 from sm12x_patcher.diffs.carry.python import source
 from sm12x_patcher.diffs.carry.statements import outline
 from sm12x_patcher.trees.tree import Overlay, Tree

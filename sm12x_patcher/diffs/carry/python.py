@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from posixpath import basename
 
-from sm12x_patcher.diffs.carry.imports import ImportChange
+from sm12x_patcher.diffs.carry.import_changes import ImportChange
 from sm12x_patcher.diffs.carry.meaning import Unit
 from sm12x_patcher.diffs.carry.record import FileRecord
 from sm12x_patcher.diffs.carry.scope import ScopeChange

@@ -7,8 +7,8 @@ from sm12x_patcher.diffs.carry.record import digest, load_record
 from sm12x_patcher.diffs.make import write_diff
 from sm12x_patcher.diffs.read import read_diff
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.fix import Fix
-from sm12x_patcher.recipes.patchset import PatchSet
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target

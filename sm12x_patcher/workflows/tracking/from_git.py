@@ -8,14 +8,14 @@ from pathlib import Path
 from packaging.version import Version
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.planning.model import State
-from sm12x_patcher.recipes.fix import Fix
-from sm12x_patcher.trees.git import GitError, Repository, safe_url
+from sm12x_patcher.system.git import GitError, Repository, safe_url
+from sm12x_patcher.system.mirror import Mirror
 from sm12x_patcher.trees.layout import tag_version
-from sm12x_patcher.trees.mirror import Mirror
 from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.workflows.tracking.model import Cell, Column
-from sm12x_patcher.workflows.tracking.reader import Reader, fill
+from sm12x_patcher.workflows.tracking.state_cache import Reader, fill
 
 
 class History:

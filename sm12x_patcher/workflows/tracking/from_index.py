@@ -8,15 +8,15 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Fix
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.system.web import WebError
 from sm12x_patcher.trees.archives import open_archive
 from sm12x_patcher.trees.index import Index, IndexFile, best_source
 from sm12x_patcher.trees.opening import open_index_file
 from sm12x_patcher.trees.remote_wheel import NoRanges, RemoteWheel
-from sm12x_patcher.trees.web import WebError
 from sm12x_patcher.workflows.tracking.model import Cell, Column
-from sm12x_patcher.workflows.tracking.reader import Reader, fill
+from sm12x_patcher.workflows.tracking.state_cache import Reader, fill
 
 
 class _Release(NamedTuple):

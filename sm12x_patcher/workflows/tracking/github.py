@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import msgspec
 from requests import Response
 
-from sm12x_patcher.trees.web import Client, WebError
+from sm12x_patcher.system.web import Client, WebError
 from sm12x_patcher.workflows.tracking.model import PullRequest
 
 _LINK = re.compile(r"https://github\.com/([\w-]+/[\w.-]+)/pull/(\d+)\b")

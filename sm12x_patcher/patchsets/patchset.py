@@ -7,9 +7,9 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from sm12x_patcher.errors import Sm12xError, suggest
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Fix
-from sm12x_patcher.recipes.load import load_engine, load_fixes
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.load import load_engine, load_fixes
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the set inside the package; a checkout has it beside the package.

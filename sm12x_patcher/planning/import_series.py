@@ -11,7 +11,7 @@ from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.prefix import to_tree_paths
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.planning.imported import carry_soundly, check_soundness
+from sm12x_patcher.planning.imported_fix import carry_soundly, check_soundness
 from sm12x_patcher.text import decode
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Overlay, Tree, is_below

@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from packaging.specifiers import SpecifierSet
 
 from sm12x_patcher.errors import suggest
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Edit, Fix, Site, TextSite, each
-from sm12x_patcher.recipes.syntax import holes, parse_block, parse_expression, parse_pattern
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Edit, Fix, Site, TextSite, each
+from sm12x_patcher.patchsets.syntax import holes, parse_block, parse_expression, parse_pattern
 
 _WORDS = ("reached", "always", "returned", "known", "mentions")
 

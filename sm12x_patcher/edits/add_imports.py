@@ -7,7 +7,7 @@ from itertools import takewhile
 from sm12x_patcher.analysis.locate import Unsure
 from sm12x_patcher.analysis.names import imported_names
 from sm12x_patcher.edits.buffer import Buffer
-from sm12x_patcher.recipes.syntax import parse_block
+from sm12x_patcher.patchsets.syntax import parse_block
 
 Import = ast.Import | ast.ImportFrom
 

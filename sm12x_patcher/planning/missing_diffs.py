@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, new_bytes
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.target import Target
 
@@ -32,7 +32,7 @@ class SetDiffs:
                 return path
         path = f"{folder}/{base}.patch"
         if entry.fix.imported:
-            from sm12x_patcher.planning.imported import refreshed_files
+            from sm12x_patcher.planning.imported_fix import refreshed_files
 
             self.new |= refreshed_files(self.target, self.patch_set, entry, base)
         else:

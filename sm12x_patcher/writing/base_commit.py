@@ -4,8 +4,8 @@ import tempfile
 import uuid
 from typing import IO
 
+from sm12x_patcher.system.git import Repository, data, quoted
 from sm12x_patcher.text import encode
-from sm12x_patcher.trees.git import Repository, data, quoted
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.view import StoredTree

@@ -12,12 +12,12 @@ from pathlib import Path
 import msgspec
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.choice import Choice, conflict
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Fix, each
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan
-from sm12x_patcher.recipes.choice import Choice, conflict
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Fix, each
-from sm12x_patcher.recipes.patchset import PatchSet
-from sm12x_patcher.trees import cache
+from sm12x_patcher.system import cache
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.tracking.model import Cell, Column, Quote
 
@@ -89,7 +89,7 @@ def fill(
     waiting = [name for name in columns if missing[name]]
     if not waiting:
         return
-    from sm12x_patcher.trees.progress import progress
+    from sm12x_patcher.system.progress import progress
 
     def work(name: str) -> None:
         try:

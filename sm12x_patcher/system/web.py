@@ -11,7 +11,7 @@ from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.trees.pip_settings import pip_setting
+from sm12x_patcher.system.pip_settings import pip_setting
 
 T = TypeVar("T")
 

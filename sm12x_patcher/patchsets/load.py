@@ -9,9 +9,9 @@ import msgspec
 from msgspec import inspect as schema
 
 from sm12x_patcher.errors import Sm12xError, suggest
-from sm12x_patcher.recipes.engine import Engine
-from sm12x_patcher.recipes.fix import Fix
-from sm12x_patcher.recipes.rules import RecipeError, check_engine, check_fix
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.rules import RecipeError, check_engine, check_fix
 
 FORMAT = 1
 MAX_RECIPE_BYTES = 1 << 20

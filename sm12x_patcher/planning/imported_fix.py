@@ -10,9 +10,9 @@ from sm12x_patcher.diffs.carry.patch import Patch, record_patch
 from sm12x_patcher.diffs.carry.store import load_patches, stored_files
 from sm12x_patcher.diffs.carry.verdict import Carried, Drift, Verdict
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change, FixPlan, Place, State, Via, new_bytes
-from sm12x_patcher.recipes.fix import Fix
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Overlay, Tree
 

@@ -8,10 +8,10 @@ from sm12x_patcher.analysis.source import names_scope
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.patchsets.fix import Fix, Site, each
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.inspection import AnySite, Inspection
 from sm12x_patcher.planning.model import Change, FixPlan, Place, State
-from sm12x_patcher.recipes.fix import Fix, Site, each
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.text import decode
 from sm12x_patcher.trees.target import Target
 

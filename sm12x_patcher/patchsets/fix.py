@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sm12x_patcher.recipes.engine import Strict
+from sm12x_patcher.patchsets.engine import Strict
 
 Gpu = Literal["sm120", "sm121"]
 Words = str | tuple[str, ...]

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.engine import Engine
+from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.trees import layout
 from sm12x_patcher.trees.folder import FolderTree
 from sm12x_patcher.trees.target import Target

@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterator
 
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.text import decode, split_lines
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system.credentials import without_credentials
 from sm12x_patcher.text import decode, encode
-from sm12x_patcher.trees.credentials import without_credentials
 
 # Set inside git's hooks, where they would point our commands at another repository.
 _FOREIGN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")

@@ -16,8 +16,8 @@ from packaging.version import Version
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.archives import open_archive
-from sm12x_patcher.trees.wheel_tags import parse_wheel_name
-from sm12x_patcher.writing.wheel_receipt import RECEIPT
+from sm12x_patcher.wheels.receipt import RECEIPT
+from sm12x_patcher.wheels.tags import parse_wheel_name
 
 # These sign the old RECORD.
 _SIGNATURES = ("RECORD.jws", "RECORD.p7s")

@@ -8,9 +8,9 @@ from packaging.utils import BuildTag, InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.engine import Engine
+from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.trees.index import Index, IndexFile, release_files
-from sm12x_patcher.trees.wheel_tags import Machine
+from sm12x_patcher.wheels.tags import Machine
 
 
 def fetch_wheel(

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
+from sm12x_patcher.patchsets.choice import Choice, conflict
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.recipes.choice import Choice, conflict
-from sm12x_patcher.recipes.fix import Fix
-from sm12x_patcher.recipes.patchset import PatchSet
-from sm12x_patcher.trees.base_commit import base_commit
-from sm12x_patcher.trees.git import GitError, Repository, safe_ref
+from sm12x_patcher.system.git import GitError, Repository, safe_ref
 from sm12x_patcher.trees.layout import parse_version, tag_version
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.rebase_report import RebaseReport, describe_fix
 from sm12x_patcher.writing import messages, receipt
+from sm12x_patcher.writing.base_commit import base_commit
 from sm12x_patcher.writing.commits import (
     commit_steps,
     committer_variables,

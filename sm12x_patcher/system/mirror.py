@@ -1,10 +1,10 @@
 """A remote repository in the cache: its history, and only those files that are read."""
 
+from sm12x_patcher.system import cache
+from sm12x_patcher.system.credentials import without_credentials
+from sm12x_patcher.system.git import Repository, safe_ref, safe_url
+from sm12x_patcher.system.progress import progress
 from sm12x_patcher.text import encode
-from sm12x_patcher.trees import cache
-from sm12x_patcher.trees.credentials import without_credentials
-from sm12x_patcher.trees.git import Repository, safe_ref, safe_url
-from sm12x_patcher.trees.progress import progress
 
 _FETCH = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--filter=blob:none")
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sm12x_patcher.errors import Sm12xError, suggest
-from sm12x_patcher.recipes.fix import Fix
+from sm12x_patcher.patchsets.fix import Fix
 
 
 @dataclass(frozen=True)

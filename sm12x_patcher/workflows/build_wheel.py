@@ -7,23 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Plan
 from sm12x_patcher.planning.planner import DEFAULTS
-from sm12x_patcher.recipes.choice import Choice
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.archives import open_archive, unpack
 from sm12x_patcher.trees.index import Index
 from sm12x_patcher.trees.opening import named_release, open_target
 from sm12x_patcher.trees.tree import is_below
-from sm12x_patcher.trees.wheel_tags import machine_for
+from sm12x_patcher.wheels.build import copy_sources, run_build, write_changes
+from sm12x_patcher.wheels.output import check_writable
+from sm12x_patcher.wheels.receipt import describe_input, wheel_receipt
+from sm12x_patcher.wheels.repack import Repack
+from sm12x_patcher.wheels.tags import machine_for
+from sm12x_patcher.wheels.toolchain import Toolchain
 from sm12x_patcher.workflows.archs import archs
 from sm12x_patcher.workflows.wheel import WheelReport, is_blocked, plan_wheel, publish, real_changes
 from sm12x_patcher.writing.receipt import receipt_path
-from sm12x_patcher.writing.wheel_build import copy_sources, run_build, write_changes
-from sm12x_patcher.writing.wheel_output import check_writable
-from sm12x_patcher.writing.wheel_receipt import describe_input, wheel_receipt
-from sm12x_patcher.writing.wheel_repack import Repack
-from sm12x_patcher.writing.wheel_toolchain import Toolchain
 
 
 def build_wheel(

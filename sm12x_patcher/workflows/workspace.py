@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change
-from sm12x_patcher.recipes.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_targets
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.writing.transaction import Folder, interrupted, locked

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sm12x_patcher.recipes.build import Build
+from sm12x_patcher.patchsets.build import Build
 
 
 class Strict(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

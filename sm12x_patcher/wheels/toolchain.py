@@ -15,7 +15,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.recipes.build import Build, BuildOverride
+from sm12x_patcher.patchsets.build import Build, BuildOverride
 from sm12x_patcher.text import decode
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target

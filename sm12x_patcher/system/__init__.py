@@ -1,0 +1,1 @@
+"""Processes, git, HTTP and the cache. Nothing here knows an engine."""

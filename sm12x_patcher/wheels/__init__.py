@@ -1,0 +1,1 @@
+"""Chooses, repacks, builds and inspects wheels."""
