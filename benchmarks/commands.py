@@ -8,7 +8,7 @@ import sm12x_patcher
 from benchmarks.timing import SM12X, Cost, measure, median
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.wheels.choice import fetch_wheel
-from sm12x_patcher.wheels.tags import machine_for
+from sm12x_patcher.wheels.tags import platform_for
 from tests.releases import unpacked, working_copy
 
 VERSION = "0.35.0"
@@ -78,7 +78,7 @@ def scan() -> None:
 
 def wheel() -> None:
     engine = PatchSet().engine("vllm")
-    source, _ = fetch_wheel(engine, "0.25.0", machine_for("aarch64", "3.12"), None)
+    source, _ = fetch_wheel(engine, "0.25.0", platform_for("aarch64", "3.12"), None)
     with TemporaryDirectory() as out:
 
         def peer() -> Cost:

@@ -19,8 +19,8 @@ from sm12x_patcher.analysis.values import (
     Unknown,
     Value,
     both,
-    choose,
     code_of,
+    if_else,
     is_known,
     lift,
     names_hardware,
@@ -96,7 +96,7 @@ class Frame(Names):
                 return result
             case ast.IfExp():
                 then, otherwise = (partial(self.value, arm) for arm in (node.body, node.orelse))
-                return choose(self.value(node.test), then, otherwise)
+                return if_else(self.value(node.test), then, otherwise)
             case ast.NamedExpr():
                 return self.value(node.value)
             case ast.Subscript():
@@ -152,7 +152,9 @@ class Frame(Names):
         if len(nodes) == 1:
             return first
         rest = partial(self._chain, nodes[1:], is_and)
-        return choose(first, rest, lambda: first) if is_and else choose(first, lambda: first, rest)
+        return (
+            if_else(first, rest, lambda: first) if is_and else if_else(first, lambda: first, rest)
+        )
 
     def _attribute(self, node: ast.Attribute, give_up: GiveUp) -> Value:
         owner = self.value(node.value)

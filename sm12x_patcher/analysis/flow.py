@@ -7,7 +7,7 @@ from types import UnionType
 from typing import Protocol
 
 from sm12x_patcher.analysis.source import Function, Module
-from sm12x_patcher.analysis.values import Value, both, choose, is_known, negate, suspects
+from sm12x_patcher.analysis.values import Value, both, if_else, is_known, negate, suspects
 
 Later = Callable[[], Value]
 Loop = ast.For | ast.AsyncFor | ast.While
@@ -101,13 +101,13 @@ def _run(
     rest = _once(partial(_run, reader, block[index + 1 :], outcome, end))
     if arms := _arms(reader, statement):
         test, then, otherwise = arms
-        return choose(
+        return if_else(
             test,
             partial(_run, reader, then, outcome, rest),
             partial(_run, reader, otherwise, outcome, rest),
         )
     left = partial(reader.unfollowed, "left", statement)
-    return choose(left(), left, rest)
+    return if_else(left(), left, rest)
 
 
 def _once(compute: Later) -> Later:
@@ -170,7 +170,7 @@ def value_after(
     for arm, outcome in ((then, False), (otherwise, True)):
         if arm and isinstance(arm[-1], _EXITS):
             test = outcome
-    return choose(
+    return if_else(
         test,
         partial(value_after, reader, module, then, name, earlier),
         partial(value_after, reader, module, otherwise, name, earlier),

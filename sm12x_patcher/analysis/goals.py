@@ -8,10 +8,10 @@ from functools import cached_property, partial, reduce
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.evaluator import Frame
-from sm12x_patcher.analysis.machine import GPUS, Machine, Substitutes
 from sm12x_patcher.analysis.names import Lazy
 from sm12x_patcher.analysis.operators import Native
 from sm12x_patcher.analysis.patterns import Match, find_all
+from sm12x_patcher.analysis.scenario import GPUS, GpuScenario, Substitutes
 from sm12x_patcher.analysis.source import Module, Project, line_of, line_span
 from sm12x_patcher.analysis.values import Value, both, code_of, either, is_known, lift, truth
 from sm12x_patcher.patchsets.engine import Gates
@@ -20,7 +20,7 @@ from sm12x_patcher.patchsets.syntax import HOLE, parse_expression
 
 
 @dataclass(frozen=True)
-class Spot:
+class LocatedSite:
     """A site's landmark in one file, and all that is needed to ask about it."""
 
     project: Project
@@ -46,7 +46,7 @@ class Spot:
         """One frame for each of the site's scenarios."""
         if sm not in self._frames:
             machines = (
-                Machine(self.project, self.gates, sm, given, self.substitutes or {}, common)
+                GpuScenario(self.project, self.gates, sm, given, self.substitutes or {}, common)
                 for given, common in zip(self.site.scenarios, self._common, strict=True)
             )
             self._frames[sm] = [Frame.of(machine, self.module) for machine in machines]
@@ -64,7 +64,7 @@ class Spot:
         first, last = line_span(self.module.function_of(self.match.node) or self.module.tree)
         return [{n: v for n, v in one.items() if not first <= n.lineno <= last} for one in shared]
 
-    def trial(self, substitutes: Substitutes) -> "Spot":
+    def trial(self, substitutes: Substitutes) -> "LocatedSite":
         """This spot with other values for some nodes, and the code around them not yet read."""
         return replace(self, substitutes=substitutes)
 

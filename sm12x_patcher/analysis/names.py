@@ -10,9 +10,9 @@ from typing import Self
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.flow import Later
-from sm12x_patcher.analysis.machine import Machine, entry_for
 from sm12x_patcher.analysis.operators import BUILTINS, operate, subscript
-from sm12x_patcher.analysis.source import Function, Module, Unreadable
+from sm12x_patcher.analysis.scenario import GpuScenario, entry_for
+from sm12x_patcher.analysis.source import Function, Module
 from sm12x_patcher.analysis.values import (
     Branch,
     Unknown,
@@ -25,6 +25,7 @@ from sm12x_patcher.analysis.values import (
     suspects,
     unknown,
 )
+from sm12x_patcher.errors import Unparsable
 from sm12x_patcher.patchsets.syntax import parse_expression
 
 MAX_DEPTH = 10
@@ -52,7 +53,7 @@ class Names(ABC):
 
     def __init__(
         self,
-        machine: Machine,
+        machine: GpuScenario,
         module: Module | None,
         arguments: Mapping[str, Value] | None = None,
         anchor: tuple[ast.stmt, bool] | None = None,
@@ -67,7 +68,7 @@ class Names(ABC):
         self.memo: dict[ast.expr, tuple[Value, bool]] = {}
 
     @classmethod
-    def of(cls, machine: Machine, module: Module) -> Self:
+    def of(cls, machine: GpuScenario, module: Module) -> Self:
         if module not in machine.frames:
             machine.frames[module] = cls(machine, module)
         frame: Self = machine.frames[module]
@@ -215,7 +216,7 @@ class Names(ABC):
     def _source(self, module_name: str) -> Module | None:
         try:
             return self.machine.project.imported(module_name)
-        except Unreadable:
+        except Unparsable:
             return None
 
     def resolve(self, qualified: str) -> Value:

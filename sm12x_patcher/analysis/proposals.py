@@ -8,15 +8,15 @@ from functools import partial
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.evaluator import Frame
-from sm12x_patcher.analysis.goals import Spot, holes_of, is_elif
-from sm12x_patcher.analysis.locate import Unsure
-from sm12x_patcher.analysis.machine import GPUS, SM12X, Substitute
+from sm12x_patcher.analysis.goals import LocatedSite, holes_of, is_elif
 from sm12x_patcher.analysis.names import Lazy, imported_names
 from sm12x_patcher.analysis.patterns import find_all, match
+from sm12x_patcher.analysis.scenario import GPUS, SM12X, Substitute
 from sm12x_patcher.analysis.source import line_of
 from sm12x_patcher.analysis.values import Value, truth
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.engine import Spelling
-from sm12x_patcher.patchsets.fix import Edit, each
+from sm12x_patcher.patchsets.fix import Edit, as_tuple
 from sm12x_patcher.patchsets.syntax import HOLE, holes, parse_block, parse_expression
 
 # Ways to make a test for one of the two GPUs cover both, in any engine.
@@ -48,7 +48,7 @@ class Proposal:
 Trial = Callable[[Mapping[ast.AST, Substitute]], bool]
 
 
-def propose(spot: Spot, works: Trial) -> Proposal:
+def propose(spot: LocatedSite, works: Trial) -> Proposal:
     """The first of the site's edits that fits the code."""
     for edit in spot.site.edit:
         if edit.op in ("widen", "narrow"):
@@ -60,20 +60,20 @@ def propose(spot: Spot, works: Trial) -> Proposal:
         if found:
             return found
     where = spot.gate() or spot.match.node
-    raise Unsure("no known edit makes the gate right", [(spot.module.path, line_of(where))])
+    raise Drift("no known edit makes the gate right", [(spot.module.path, line_of(where))])
 
 
-def _only(spot: Spot, proposals: Iterator[Proposal]) -> Proposal | None:
+def _only(spot: LocatedSite, proposals: Iterator[Proposal]) -> Proposal | None:
     by_node: dict[ast.AST, Proposal] = {}
     for proposal in proposals:
         by_node.setdefault(proposal.node, proposal)
     if len(by_node) > 1:
         places = ((spot.module.path, proposal.node.lineno) for proposal in by_node.values())
-        raise Unsure("several tests could be the gate", places)
+        raise Drift("several tests could be the gate", places)
     return next(iter(by_node.values()), None)
 
 
-def _consulted(spot: Spot) -> list[ast.expr]:
+def _consulted(spot: LocatedSite) -> list[ast.expr]:
     """The expressions that the site's answer on SM12x rests on, and that may be edited."""
     seen: dict[ast.expr, None] = {}
     fresh = spot.trial({})
@@ -98,7 +98,7 @@ def _consulted(spot: Spot) -> list[ast.expr]:
     return [node for node in seen if editable(node)]
 
 
-def _regate(spot: Spot, works: Trial) -> Proposal | None:
+def _regate(spot: LocatedSite, works: Trial) -> Proposal | None:
     nodes = _consulted(spot)
     frames = {sm: spot.frames(sm)[0] for sm in (80, *SM12X)}
     values = {node: {sm: frame.value(node) for sm, frame in frames.items()} for node in nodes}
@@ -156,7 +156,7 @@ def _grown(twin: Value, frame: Frame, real: flow.Later) -> Value:
     return (*real(), twin)
 
 
-def _tried(spot: Spot, proposal: Proposal, works: Trial) -> Iterator[Proposal]:
+def _tried(spot: LocatedSite, proposal: Proposal, works: Trial) -> Iterator[Proposal]:
     spelled = _spelled(spot, proposal)
 
     def substitute(frame: Frame, real: flow.Later) -> Value:
@@ -167,14 +167,16 @@ def _tried(spot: Spot, proposal: Proposal, works: Trial) -> Iterator[Proposal]:
         yield spelled
 
 
-def _evaluate(spot: Spot, proposal: Proposal, frame: Frame, words: dict[str, Value]) -> Value:
+def _evaluate(
+    spot: LocatedSite, proposal: Proposal, frame: Frame, words: dict[str, Value]
+) -> Value:
     for name, qualified in _imported(spot, proposal.imports).items():
         words[name] = Lazy(partial(frame.resolve, qualified))
     anchor = (spot.module.statement_of(proposal.node), False)
     return Frame(frame.machine, spot.module, words, anchor).value(parse_expression(proposal.code))
 
 
-def _imported(spot: Spot, imports: tuple[str, ...]) -> dict[str, str]:
+def _imported(spot: LocatedSite, imports: tuple[str, ...]) -> dict[str, str]:
     names: dict[str, str] = {}
     for statement in parse_block("\n".join(imports)).body:
         if isinstance(statement, ast.Import | ast.ImportFrom):
@@ -182,7 +184,7 @@ def _imported(spot: Spot, imports: tuple[str, ...]) -> dict[str, str]:
     return names
 
 
-def _spelled(spot: Spot, proposal: Proposal) -> Proposal:
+def _spelled(spot: LocatedSite, proposal: Proposal) -> Proposal:
     """Writes out `$sm12x`, in a spelling that the file has the names for where there is one."""
     if "sm12x" not in holes(proposal.code):
         return proposal
@@ -198,10 +200,10 @@ def _spelled(spot: Spot, proposal: Proposal) -> Proposal:
             imports = proposal.imports + spelling.imports
             return Proposal(proposal.op, proposal.node, code, proposal.captures, imports)
     where = [(spot.module.path, proposal.node.lineno)]
-    raise Unsure("none of the engine's ways to test for SM12x works in this file", where)
+    raise Drift("none of the engine's ways to test for SM12x works in this file", where)
 
 
-def _unguardings(spot: Spot) -> Iterator[tuple[Proposal, dict[ast.AST, Substitute]]]:
+def _unguardings(spot: LocatedSite) -> Iterator[tuple[Proposal, dict[ast.AST, Substitute]]]:
     frames = [frame for sm in SM12X for frame in spot.frames(sm)]
     for node in _consulted(spot):
         guard = spot.module.parent(node)
@@ -213,21 +215,21 @@ def _unguardings(spot: Spot) -> Iterator[tuple[Proposal, dict[ast.AST, Substitut
             yield Proposal("unguard", guard), {node: lambda frame, real: True}
 
 
-def _from_template(spot: Spot, edit: Edit) -> Proposal | None:
+def _from_template(spot: LocatedSite, edit: Edit) -> Proposal | None:
     if (edit.op == "add_method") != isinstance(spot.match.node, ast.ClassDef):
         return None
     captures = dict(spot.match.captures)
-    for pattern in each(spot.site.bind):
+    for pattern in as_tuple(spot.site.bind):
         found = [hit.captures for hit in find_all([pattern], [spot.gate_statement()])]
         if len({tuple(map(ast.unparse, one.values())) for one in found}) == 1:
             captures |= found[0]
     where = [(spot.module.path, spot.match.node.lineno)]
     for name in sorted(holes(edit.code) - {"sm12x", *captures}):
-        raise Unsure(f"the code here has no single `${name}` for the edit", where)
+        raise Drift(f"the code here has no single `${name}` for the edit", where)
     stored = {name.removeprefix(HOLE) for name in spot.module.stores(parse_block(edit.code))}
     for name in sorted(stored & set(captures)):
         if not isinstance(captures[name], ast.Name | ast.Attribute | ast.Subscript):
-            raise Unsure(f"`{ast.unparse(captures[name])}` is no longer a variable", where)
+            raise Drift(f"`{ast.unparse(captures[name])}` is no longer a variable", where)
     node: ast.expr | ast.stmt
     if edit.op == "replace":
         op, node = "replace", captures[edit.at.removeprefix("$")]
@@ -237,11 +239,11 @@ def _from_template(spot: Spot, edit: Edit) -> Proposal | None:
         op, node = edit.op.replace("insert", "before"), spot.statement
     proposal = _spelled(spot, Proposal(op, node, edit.code, captures, edit.imports))
     for name in sorted(_missing_names(spot, proposal)):
-        raise Unsure(f"the edit needs the name `{name}`, which is not defined here", where)
+        raise Drift(f"the edit needs the name `{name}`, which is not defined here", where)
     return proposal
 
 
-def _missing_names(spot: Spot, proposal: Proposal) -> set[str]:
+def _missing_names(spot: LocatedSite, proposal: Proposal) -> set[str]:
     function = spot.module.function_of(proposal.node)
     statement = spot.module.statement_of(proposal.node)
     code = parse_block(proposal.code)

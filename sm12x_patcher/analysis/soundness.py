@@ -6,13 +6,13 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 
-from sm12x_patcher.text import decode
+from sm12x_patcher.text import decode, parse_python
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
-def unsound(path: str, before: bytes | None, after: bytes | None) -> str | None:
+def why_invalid(path: str, before: bytes | None, after: bytes | None) -> str | None:
     """Why the new text is refused, or None. Faults that the old text had are not counted."""
     if after is None or before == after or not path.endswith(".py"):
         return None
@@ -70,8 +70,7 @@ def _lost(before: bytes, after: bytes) -> set[str]:
     if not gone:
         return set()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(before)
+        module = parse_python(before)
     except _UNREADABLE:
         return set()
     for node in _outside_functions(module):

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -10,6 +9,8 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
+from sm12x_patcher.errors import Unparsable
+from sm12x_patcher.text import parse_python
 from sm12x_patcher.trees.tree import Tree
 
 MAX_SOURCE_BYTES = 8 << 20
@@ -17,28 +18,18 @@ MAX_SOURCE_BYTES = 8 << 20
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-class Unreadable(Exception):
-    """A file that cannot be understood as Python."""
-
-    def __init__(self, path: str, line: int, why: str) -> None:
-        super().__init__(f"{path} cannot be parsed: {why}")
-        self.path = path
-        self.line = line
-
-
 class Module:
     def __init__(self, path: str, data: bytes) -> None:
         if len(data) > MAX_SOURCE_BYTES:
-            raise Unreadable(path, 1, "it is larger than the limit of 8 MiB")
+            raise Unparsable(path, 1, "it is larger than the limit of 8 MiB")
         self.path = path
         self.data = data
         try:
             self.text = data.decode("utf-8-sig")
-            with warnings.catch_warnings(action="ignore"):
-                self.tree = ast.parse(self.text)
+            self.tree = parse_python(self.text)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line = getattr(error, "lineno", None) or 1
-            raise Unreadable(path, line, getattr(error, "msg", str(error))) from error
+            raise Unparsable(path, line, getattr(error, "msg", str(error))) from error
         self._parents: dict[ast.AST, ast.AST] = {}
         self._stores: dict[ast.AST, frozenset[str]] = {}
 

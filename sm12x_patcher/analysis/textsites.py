@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from sm12x_patcher.analysis.evaluator import Frame
-from sm12x_patcher.analysis.locate import Lost, Unsure
-from sm12x_patcher.analysis.machine import GPUS, SM12X, Machine
 from sm12x_patcher.analysis.markers import marker
+from sm12x_patcher.analysis.scenario import GPUS, SM12X, GpuScenario
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.analysis.values import truth
+from sm12x_patcher.errors import Drift, SiteNotFound
 from sm12x_patcher.patchsets.engine import Gates
-from sm12x_patcher.patchsets.fix import TextSite, each
-from sm12x_patcher.text import decode, encode
+from sm12x_patcher.patchsets.fix import TextSite, as_tuple
+from sm12x_patcher.text import decode, encode, newline_of, with_newline
 
 _STRING = r'"(?:\\.|[^"\\\n])*"'
 _COMMENTS = {
@@ -24,7 +24,7 @@ _SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".inl", ".cmake",
 
 
 @dataclass(frozen=True)
-class TextVerdict:
+class TextSiteResult:
     site: TextSite
     path: str
     text: str
@@ -38,8 +38,8 @@ class TextVerdict:
 
     def rewritten(self, fix_id: str) -> bytes:
         assert self.broken is not None
-        newline = "\r\n" if "\r\n" in self.text else "\n"
-        code = self.broken.expand(self.site.code).replace("\r\n", "\n").replace("\n", newline)
+        newline = newline_of(self.text)
+        code = with_newline(self.broken.expand(self.site.code), newline)
         rest = code + self.text[self.broken.end() :]
         first, ending, others = rest.partition(newline)
         comment = marker(fix_id, _comment_sign(self.path))
@@ -52,18 +52,18 @@ def _comment_sign(path: str) -> str:
     return "#" if path.endswith((".cmake", ".txt")) else "//"
 
 
-def judge_text(project: Project, site: TextSite) -> list[TextVerdict]:
-    found = [] if site.every else _matches(project, site, list(each(site.paths)))
+def judge_text(project: Project, site: TextSite) -> list[TextSiteResult]:
+    found = [] if site.every else _matches(project, site, list(as_tuple(site.paths)))
     if not found:
         folder = re.split(r"[*?\[]", site.within)[0].rpartition("/")[0]
         paths = (path for path in project.tree.paths(folder) if path.endswith(_SUFFIXES))
         found = _matches(project, site, [p for p in paths if fnmatchcase(p, site.within)])
     places = [(path, text.count("\n", 0, hit.start()) + 1) for path, text, hit in found]
     if not found:
-        present = (path for path in each(site.paths) if project.tree.read(path) is not None)
-        raise Lost(f"no file in {site.within} has `{site.find}`", ((p, 1) for p in present))
+        present = (path for path in as_tuple(site.paths) if project.tree.read(path) is not None)
+        raise SiteNotFound(f"no file in {site.within} has `{site.find}`", ((p, 1) for p in present))
     if len(found) > 1 and not site.every:
-        raise Unsure(f"`{site.find}` matches in {len(found)} places", places)
+        raise Drift(f"`{site.find}` matches in {len(found)} places", places)
     verdicts = []
     for (path, text, hit), place in zip(found, places, strict=True):
         start, end = hit.span("gate" if "gate" in hit.re.groupindex else 0)
@@ -71,11 +71,11 @@ def judge_text(project: Project, site: TextSite) -> list[TextVerdict]:
         passing = _passing(project, site, gate) if site.given else None
         broken = list(re.compile(site.broken, re.S).finditer(hit.string, start, end))
         if (site.fixed and re.search(site.fixed, gate, re.S)) or set(SM12X) <= (passing or set()):
-            verdicts.append(TextVerdict(site, path, text, start, None))
+            verdicts.append(TextSiteResult(site, path, text, start, None))
         elif len(broken) == 1 and (passing or not site.given):
-            verdicts.append(TextVerdict(site, path, text, start, broken[0]))
+            verdicts.append(TextSiteResult(site, path, text, start, broken[0]))
         else:
-            raise Unsure("the code is in neither the broken form nor a fixed one", [place])
+            raise Drift("the code is in neither the broken form nor a fixed one", [place])
     return verdicts
 
 
@@ -106,7 +106,7 @@ def _passing(project: Project, site: TextSite, condition: str) -> set[int] | Non
         return None
     answers = {}
     for sm in GPUS:
-        machine = Machine(project, Gates(), sm)
+        machine = GpuScenario(project, Gates(), sm)
         names = {name: Frame(machine, None).declared(code) for name, code in site.given.items()}
         answers[sm] = truth(Frame(machine, None, names).value(node))
     sure = all(isinstance(answer, bool) for answer in answers.values())

@@ -152,7 +152,7 @@ def _is_truth(value: Value) -> bool:
     return isinstance(value, bool)
 
 
-def choose(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+def if_else(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
     """Like Python's own `if`, it never looks at a side that cannot be taken."""
     condition = truth(condition)
     if isinstance(condition, Branch):

@@ -6,10 +6,8 @@ from functools import cached_property
 
 from sm12x_patcher.diffs.model import FileDiff, Hunk
 from sm12x_patcher.diffs.scopes import Span, spans
-from sm12x_patcher.text import decode, encode, split_lines
+from sm12x_patcher.text import BOM, decode, encode, split_lines
 from sm12x_patcher.trees.tree import Tree
-
-_BOM = "\ufeff"
 
 
 class Mismatch(Exception):
@@ -83,10 +81,10 @@ def apply_diff(
 
 def apply_hunks(file: FileDiff, data: bytes, *, on_base: bool = False) -> bytes:
     text = decode(data)
-    quoted = any(line.startswith(_BOM) for hunk in file.hunks[:1] for _, line in hunk.lines)
-    mark = _BOM if text.startswith(_BOM) and not quoted else ""
+    quoted = any(line.startswith(BOM) for hunk in file.hunks[:1] for _, line in hunk.lines)
+    mark = BOM if text.startswith(BOM) and not quoted else ""
     source = Lines(split_lines(text.removeprefix(mark)))
-    placed = [(locate(hunk, source, file.path, on_base=on_base), hunk) for hunk in file.hunks]
+    placed = [(find_hunk(hunk, source, file.path, on_base=on_base), hunk) for hunk in file.hunks]
     result, done = [mark], 0
     for start, hunk in sorted(placed, key=lambda pair: pair[0] + _changed(pair[1])[0]):
         first, last = _changed(hunk)
@@ -99,7 +97,7 @@ def apply_hunks(file: FileDiff, data: bytes, *, on_base: bool = False) -> bytes:
     return encode("".join([*result, *source.lines[done:]]))
 
 
-def locate(hunk: Hunk, source: Lines, path: str, *, on_base: bool = False) -> int:
+def find_hunk(hunk: Hunk, source: Lines, path: str, *, on_base: bool = False) -> int:
     """The line, from 0, at which the hunk's old side starts."""
     old, new = hunk.old, hunk.new
     starts = source.find(old)

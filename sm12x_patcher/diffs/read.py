@@ -14,7 +14,7 @@ from unidiff.patch import PatchSet
 
 from sm12x_patcher.diffs.model import FileDiff, Hunk
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.text import decode, encode, split_lines
+from sm12x_patcher.text import BOM, decode, encode, split_lines
 
 _GIT_FIELD = re.compile(
     r"((?:old|new|deleted file|new file) mode|(?:rename|copy) (?:from|to)"
@@ -35,7 +35,7 @@ def read_diff(text: str, name: str, *, first_line: int = 1) -> list[FileDiff]:
 
 class _Reader:
     def __init__(self, text: str, name: str, first_line: int) -> None:
-        self.lines = split_lines(text.removeprefix("\ufeff"))
+        self.lines = split_lines(text.removeprefix(BOM))
         # CRLF on a header is the editor's doing. On hunk lines alone it is the patched file's.
         if any(line.startswith(("@@", "diff ")) and line.endswith("\r\n") for line in self.lines):
             self.lines = [re.sub(r"\r\n\Z", "\n", line) for line in self.lines]

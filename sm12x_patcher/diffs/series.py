@@ -10,7 +10,7 @@ from pathlib import Path
 from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.read import read_diff
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.text import decode, encode
+from sm12x_patcher.text import BOM, decode, encode
 
 MAX_DIFF_BYTES = 32 << 20
 _SUFFIXES = (".patch", ".diff", ".mbox", ".eml")
@@ -65,7 +65,7 @@ def _read(path: Path) -> str:
         raise Sm12xError(f"{path} is larger than the limit for a diff, 32 MiB. Split it.")
     if b"\0" in data:
         raise Sm12xError(f"{path} is not UTF-8 text. Save it as UTF-8, or use `git diff --output`.")
-    return decode(data).removeprefix("\ufeff")
+    return decode(data).removeprefix(BOM)
 
 
 def _submissions(path: Path) -> Iterator[Submission]:

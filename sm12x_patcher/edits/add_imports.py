@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterable
 from itertools import takewhile
 
-from sm12x_patcher.analysis.locate import Unsure
 from sm12x_patcher.analysis.names import imported_names
 from sm12x_patcher.edits.buffer import Buffer
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.syntax import parse_block
 
 Import = ast.Import | ast.ImportFrom
@@ -25,7 +25,7 @@ def add_imports(buffer: Buffer, imports: Iterable[str]) -> None:
             imported_names(module, last)[name] != origin
         ):
             where = [(module.path, last.lineno)]
-            raise Unsure(f"the edit imports `{name}`, which means something else here", where)
+            raise Drift(f"the edit imports `{name}`, which means something else here", where)
 
 
 def _insert(buffer: Buffer, new: Import, code: str) -> None:

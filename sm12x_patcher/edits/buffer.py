@@ -1,10 +1,11 @@
 """A file's bytes with splices, placed by the positions of its syntax tree."""
 
 import ast
-import codecs
 import re
 
 from sm12x_patcher.analysis.source import Module, line_span
+from sm12x_patcher.errors import Drift
+from sm12x_patcher.text import Overlap, decode, encode, newline_of, splice, split_bom
 
 
 class Buffer:
@@ -13,7 +14,7 @@ class Buffer:
         self._lines = module.lines
         self._data, self._starts = module.offsets
         self._splices: list[tuple[int, int, str]] = []
-        self.newline = "\r\n" if self._lines[0].endswith(b"\r\n") else "\n"
+        self.newline = newline_of(module.text)
         first_block = re.search(r"(?m)^(?:def|class) .*:\r?\n([ \t]+)\S", module.text)
         self.indent_step = first_block[1] if first_block else "    "
 
@@ -78,7 +79,11 @@ class Buffer:
             self._splices.append((end, end, f"  {comment}"))
 
     def result(self) -> bytes:
-        data = self._data
-        for start, end, code in sorted(self._splices, key=lambda s: s[:2], reverse=True):
-            data = data[:start] + code.encode() + data[end:]
-        return codecs.BOM_UTF8 + data if self.module.data.startswith(codecs.BOM_UTF8) else data
+        # Of two insertions at one place, the later one comes first.
+        splices = [(start, end, code.encode()) for start, end, code in reversed(self._splices)]
+        try:
+            data = splice(self._data, splices)
+        except Overlap:
+            raise Drift("two parts of the edit overlap", [(self.module.path, 1)]) from None
+        bom, _ = split_bom(decode(self.module.data))
+        return encode(bom) + data

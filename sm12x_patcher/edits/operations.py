@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from sm12x_patcher.analysis.locate import Unsure
 from sm12x_patcher.analysis.markers import marker
 from sm12x_patcher.analysis.proposals import Proposal
 from sm12x_patcher.analysis.source import Module
 from sm12x_patcher.edits.add_imports import add_imports
 from sm12x_patcher.edits.buffer import Buffer
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.syntax import HOLE, with_holes
 
 Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
@@ -25,7 +25,7 @@ def rewrite(module: Module, proposal: Proposal, fix_id: str) -> bytes:
             _rewrite_statement(buffer, proposal.node, proposal, marker(fix_id))
     except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
         where = [(module.path, proposal.node.lineno)]
-        raise Unsure(f"libcst cannot rewrite this code: {error}".splitlines()[0], where) from error
+        raise Drift(f"libcst cannot rewrite this code: {error}".splitlines()[0], where) from error
     add_imports(buffer, proposal.imports)
     return buffer.result()
 
@@ -103,7 +103,7 @@ def _rewrite_statement(buffer: Buffer, node: ast.stmt, proposal: Proposal, comme
     anchor = node.body[-1] if isinstance(node, ast.ClassDef) else node
     indent = buffer.indent_of(anchor)
     if indent is None:
-        raise Unsure("the statement shares its line", [(buffer.module.path, anchor.lineno)])
+        raise Drift("the statement shares its line", [(buffer.module.path, anchor.lineno)])
     lines = [cst.EmptyLine(comment=cst.Comment(comment))]
     if proposal.op == "unguard":
         code = _unguarded(buffer, node, indent, lines)

@@ -8,7 +8,7 @@ Gpu = Literal["sm120", "sm121"]
 Words = str | tuple[str, ...]
 
 
-def each(words: Words) -> tuple[str, ...]:
+def as_tuple(words: Words) -> tuple[str, ...]:
     """The values of a key that takes one string or several."""
     return (words,) if isinstance(words, str) else words
 

@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from sm12x_patcher.errors import suggest
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.patchsets.fix import Edit, Fix, Site, TextSite, each
+from sm12x_patcher.patchsets.fix import Edit, Fix, Site, TextSite, as_tuple
 from sm12x_patcher.patchsets.syntax import holes, parse_block, parse_expression, parse_pattern
 
 _WORDS = ("reached", "always", "returned", "known", "mentions")
@@ -44,7 +44,7 @@ def check_fix(fix: Fix, stem: str) -> None:
     count = len(fix.sites)
     _need(bool(count) != bool(fix.imported), "site", "a fix has either sites or an imported diff.")
     if fix.feature:
-        signs = each(fix.feature.text)
+        signs = as_tuple(fix.feature.text)
         _need(bool(signs) and all(signs), "feature.text", "it cannot be empty.")
     names = {site.name for site in fix.site if site.name}
     for index, site in enumerate(fix.site):
@@ -56,15 +56,15 @@ def check_fix(fix: Fix, stem: str) -> None:
 
 
 def _check_site(site: Site, key: str, names: set[str]) -> None:
-    patterns = each(site.find)
+    patterns = as_tuple(site.find)
     _need(bool(patterns), f"{key}.find", "a site needs a pattern to find.")
-    _valid(f"{key}.paths", _path, each(site.paths))
+    _valid(f"{key}.paths", _path, as_tuple(site.paths))
     _valid(f"{key}.find", parse_pattern, patterns)
-    _valid(f"{key}.bind", parse_pattern, each(site.bind))
+    _valid(f"{key}.bind", parse_pattern, as_tuple(site.bind))
     for scenario in site.scenarios:
         _valid(f"{key}.given", parse_expression, scenario.values())
     _need(bool(site.scenarios), f"{key}.given", "it cannot be an empty list.")
-    for name in set(each(site.replaces)) - names:
+    for name in set(as_tuple(site.replaces)) - names:
         raise RecipeError(f"{key}.replaces", f"no site is named '{name}'. {suggest(name, names)}")
     goals = {"admit": site.admit, "same": site.same, "exclude": site.exclude}
     _need(sum(map(bool, goals.values())) <= 1, key, "give one of admit, same and exclude at most.")
@@ -74,8 +74,8 @@ def _check_site(site: Site, key: str, names: set[str]) -> None:
         _known_holes(f"{key}.{name}", question, found)
     _need(bool(site.edit), f"{key}.edit", "it cannot be an empty list.")
     for index, edit in enumerate(site.edit):
-        _check_edit(edit, f"{key}.edit[{index}]", found.union(*map(holes, each(site.bind))))
-        in_class = bool(site.scope) and all("." in name for name in each(site.scope))
+        _check_edit(edit, f"{key}.edit[{index}]", found.union(*map(holes, as_tuple(site.bind))))
+        in_class = bool(site.scope) and all("." in name for name in as_tuple(site.scope))
         _need(in_class or edit.op != "add_method", f"{key}.scope", "add_method needs Class.method.")
 
 
@@ -94,7 +94,7 @@ def _check_edit(edit: Edit, key: str, captured: set[str]) -> None:
 
 
 def _check_text_site(site: TextSite, key: str) -> None:
-    _valid(f"{key}.paths", _path, each(site.paths))
+    _valid(f"{key}.paths", _path, as_tuple(site.paths))
     _valid(f"{key}.within", _path, [site.within])
     for name in ("find", "broken", "fixed"):
         _valid(f"{key}.{name}", re.compile, [getattr(site, name)])

@@ -1,8 +1,8 @@
 """Runs a recipe's edits, one site at a time, and checks what they did."""
 
-from sm12x_patcher.analysis.locate import Unsure
-from sm12x_patcher.analysis.sites import Verdict, keeps_other_gpus
+from sm12x_patcher.analysis.sites import SiteResult, keeps_other_gpus
 from sm12x_patcher.analysis.source import Project
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.planning.inspection import Finding, Inspection, examine
 from sm12x_patcher.planning.model import Change, new_bytes
@@ -25,7 +25,7 @@ def run_codemod(target: Target, inspection: Inspection) -> dict[str, Change]:
 
 def _edited(fix: Fix, finding: Finding) -> bytes:
     verdict = finding.verdict
-    if not isinstance(verdict, Verdict):
+    if not isinstance(verdict, SiteResult):
         return verdict.rewritten(fix.id)
     from sm12x_patcher.edits.operations import rewrite
 
@@ -37,7 +37,7 @@ def check_other_gpus(before: Inspection, after: Inspection) -> None:
     now = {id(finding.site): finding.verdict for finding in after.findings}
     for finding in before.findings:
         old, new = finding.verdict, now.get(id(finding.site))
-        if not (isinstance(old, Verdict) and isinstance(new, Verdict)):
+        if not (isinstance(old, SiteResult) and isinstance(new, SiteResult)):
             continue
         if not keeps_other_gpus(old.spot, old.answers, new.answers):
-            raise Unsure("the edit would change the answer for other GPUs", [finding.place])
+            raise Drift("the edit would change the answer for other GPUs", [finding.place])

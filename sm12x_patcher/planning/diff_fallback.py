@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sm12x_patcher.analysis.locate import Lost
 from sm12x_patcher.analysis.source import names_scope
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.read import read_diff
-from sm12x_patcher.patchsets.fix import Fix, Site, each
+from sm12x_patcher.errors import SiteNotFound, Unparsable
+from sm12x_patcher.patchsets.fix import Fix, Site, as_tuple
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.inspection import AnySite, Inspection
 from sm12x_patcher.planning.model import Change, FixPlan, Place, State
@@ -33,14 +33,14 @@ def fitting_diffs(
 
 def by_diff(target: Target, patch_set: PatchSet, inspection: Inspection) -> FixPlan | None:
     """The state of a fix whose only trouble is sites that could not be found or parsed."""
-    fix, troubles = inspection.entry.fix, inspection.troubles
-    if not troubles or not all(isinstance(trouble, Lost) for _, trouble in troubles):
+    fix, errors = inspection.entry.fix, inspection.errors
+    if not errors or not all(isinstance(drift, SiteNotFound) for _, drift in errors):
         return None
     # A class with a new name may have gained the method, which ours would then hide.
-    if any(_adds_method(site) and not trouble.__cause__ for site, trouble in troubles):
+    if any(_adds_method(site) and not isinstance(drift, Unparsable) for site, drift in errors):
         return None
     # A diff holds only the sites that its base needed, and half a fix is worse than none.
-    wanted = [site for site, _ in troubles] + [finding.site for finding in inspection.broken]
+    wanted = [site for site, _ in errors] + [finding.site for finding in inspection.broken]
     for state in (State.APPLIED, State.NEEDED)[bool(inspection.broken) :]:
         for path, files, changes in fitting_diffs(
             target, patch_set, fix, reverse=state is State.APPLIED
@@ -58,14 +58,14 @@ def _adds_method(site: AnySite) -> bool:
 
 
 def _touches(files: list[FileDiff], site: AnySite) -> bool:
-    names = each(site.scope) if isinstance(site, Site) else ()
+    names = as_tuple(site.scope) if isinstance(site, Site) else ()
     # A new method's hunk begins in the class, or in the method before it.
     if _adds_method(site):
         names = tuple(name.rpartition(".")[0] + "*" for name in names)
     return any(
         not names or any(names_scope(name, hunk.scope) for name in names)
         for file in files
-        if file.new_path in each(site.paths)
+        if file.new_path in as_tuple(site.paths)
         for hunk in file.hunks
     )
 

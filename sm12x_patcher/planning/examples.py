@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sm12x_patcher.analysis.locate import Unsure
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.patchsets.fix import Example, Fix, Site, each
+from sm12x_patcher.patchsets.fix import Example, Fix, Site, as_tuple
 from sm12x_patcher.planning.codemod import check_other_gpus, run_codemod
 from sm12x_patcher.planning.inspection import inspect
 from sm12x_patcher.planning.model import State, new_bytes
@@ -31,7 +31,7 @@ def _fault(engine: Engine, fix: Fix, example: Example) -> str | None:
     else:
         alone = replace(fix, feature=feature, site=(), text_site=(site,))
         path = site.within.replace("*", "example.cu")
-    path = next(iter(each(site.paths)), path)
+    path = next(iter(as_tuple(site.paths)), path)
     target = Target(engine, MemoryTree({path: encode(example.before)}), has_sources=True)
     found = inspect(target, alone)
     if found.entry.state != example.state:
@@ -41,8 +41,8 @@ def _fault(engine: Engine, fix: Fix, example: Example) -> str | None:
     try:
         edited = target.changed(new_bytes(run_codemod(target, found)))
         check_other_gpus(found, after := inspect(edited, alone))
-    except Unsure as trouble:
-        return f"cannot be edited: {trouble}."
+    except Drift as drift:
+        return f"cannot be edited: {drift}."
     if after.entry.state is not State.APPLIED:
         return "is not fixed by the edit."
     text = decode(edited.tree.read(path) or b"")

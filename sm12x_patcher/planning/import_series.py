@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from sm12x_patcher.diffs.carry.patch import Patch, is_optional, record_patch
-from sm12x_patcher.diffs.carry.verdict import Drift, Verdict
+from sm12x_patcher.diffs.carry.patch import RecordedDiff, is_optional, record_patch
+from sm12x_patcher.diffs.carry.verdict import Presence
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.prefix import to_tree_paths
-from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.errors import Drift, Sm12xError
 from sm12x_patcher.planning.imported_fix import carry_soundly, check_soundness
 from sm12x_patcher.text import decode
 from sm12x_patcher.trees.target import Target
@@ -22,26 +22,26 @@ _DEFINED = re.compile(
 
 
 @dataclass
-class Layer:
+class SeriesEntry:
     id: str
-    patch: Patch
+    patch: RecordedDiff
     requires: tuple[str, ...]
     # The modules, functions, classes and attributes that it brings.
     names: set[str] = field(default_factory=set)
 
 
-class Stack:
+class ImportSeries:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.notices: list[str] = []
         self._changes: dict[str, bytes | None] = {}
-        self._layers: list[Layer] = []
+        self._layers: list[SeriesEntry] = []
 
     @property
     def tree(self) -> Tree:
         return Overlay(self.target.tree, self._changes)
 
-    def push(self, layer: Layer, changes: dict[str, bytes | None]) -> None:
+    def push(self, layer: SeriesEntry, changes: dict[str, bytes | None]) -> None:
         for path, after in changes.items():
             before = self.tree.read(path)
             layer.names |= _defined(after) - _words([decode(before or b"")])
@@ -50,7 +50,7 @@ class Stack:
         self._changes |= changes
         self._layers.append(layer)
 
-    def add(self, fix_id: str, files: list[FileDiff], name: str) -> Layer:
+    def add(self, fix_id: str, files: list[FileDiff], name: str) -> SeriesEntry:
         """Checks a new diff against the base with the earlier ones on it."""
         files = to_tree_paths(files, self.target, self.tree, name)
         package = self.target.engine.package
@@ -69,7 +69,7 @@ class Stack:
         if spare or unchecked:
             paths = ", ".join(file.path for file in spare + unchecked)
             self.notices.append(f"{fix_id}: kept, but not checked against this base: {paths}.")
-        layer = Layer(fix_id, patch, self._requirements(patch))
+        layer = SeriesEntry(fix_id, patch, self._requirements(patch))
         self.push(layer, changes)
         return layer
 
@@ -102,7 +102,7 @@ class Stack:
             raise Sm12xError(f"{problem}. The base has this change already: name one without it.")
         raise Sm12xError(f"{problem}. Give --base the release that the diff was made from.")
 
-    def _requirements(self, patch: Patch) -> tuple[str, ...]:
+    def _requirements(self, patch: RecordedDiff) -> tuple[str, ...]:
         hunks = (hunk for file in patch.files for hunk in file.hunks)
         used = _words(text for hunk in hunks for sign, text in hunk.lines if sign == "+")
         by_name = {layer.id for layer in self._layers if layer.names & used}
@@ -115,7 +115,7 @@ class Stack:
                     needed.remove(candidate)
         return tuple(layer.id for layer in self._layers if layer.id in needed)
 
-    def _stands_on(self, patch: Patch, ids: set[str]) -> bool:
+    def _stands_on(self, patch: RecordedDiff, ids: set[str]) -> bool:
         """Whether all of the patch applies with only these fixes, and theirs, beneath it."""
         ids = set(ids)
         for layer in reversed(self._layers):
@@ -129,7 +129,7 @@ class Stack:
             carried = carry_soundly(patch, self.target, Overlay(self.target.tree, changes))
         except Drift:
             return False
-        return set(carried.verdicts) == {Verdict.NEEDED}
+        return set(carried.verdicts) == {Presence.NEEDED}
 
 
 def _defined(data: bytes | None) -> set[str]:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from sm12x_patcher.analysis.soundness import unsound
+from sm12x_patcher.analysis.soundness import why_invalid
 from sm12x_patcher.diffs.carry.excerpt import three_sides
-from sm12x_patcher.diffs.carry.patch import Patch, record_patch
+from sm12x_patcher.diffs.carry.patch import RecordedDiff, record_patch
 from sm12x_patcher.diffs.carry.store import load_patches, stored_files
-from sm12x_patcher.diffs.carry.verdict import Carried, Drift, Verdict
+from sm12x_patcher.diffs.carry.verdict import Carried, Presence
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change, FixPlan, Place, State, Via, new_bytes
@@ -20,7 +21,7 @@ UNSOUND = "the result is refused"
 LOOSE = "the change may be there, but under another condition or with other neighbours"
 
 # A fix's patches, one for each base that suits the target, the nearest first.
-Patches = Sequence[Patch]
+Patches = Sequence[RecordedDiff]
 
 
 def plan_imported(
@@ -60,7 +61,7 @@ def refreshed_files(
     return stored_files(target.engine.name, entry.fix.id, base, patch)
 
 
-def carry_soundly(patch: Patch, target: Target, tree: Tree) -> Carried:
+def carry_soundly(patch: RecordedDiff, target: Target, tree: Tree) -> Carried:
     carried = patch.carry(target, tree)
     check_soundness(carried.changes, tree)
     return carried
@@ -71,9 +72,9 @@ def check_soundness(changes: dict[str, bytes | None], tree: Tree) -> None:
     gone = [tree.read(path) for path, data in changes.items() if data is None]
     for path, data in changes.items():
         befores = [tree.read(path)] if tree.read(path) is not None else [None, *gone]
-        reasons = [unsound(path, before, data) for before in befores]
+        reasons = [why_invalid(path, before, data) for before in befores]
         if all(reasons):
-            raise Drift(UNSOUND, reasons[0] or "", places=[(path, 1)])
+            raise Drift(UNSOUND, subject=reasons[0] or "", places=[(path, 1)])
 
 
 def _plan(
@@ -83,13 +84,13 @@ def _plan(
     if patches[0].needs_source(target):
         return FixPlan(fix, State.NEEDS_SOURCE, "It changes files that only the source has.")
     found = _first_fit(patches, target, tree)
-    if isinstance(found, Drift) or found.verdict is not Verdict.PRESENT:
+    if isinstance(found, Drift) or found.verdict is not Presence.PRESENT:
         found = _beneath(patches, later, target, tree) or found
-    if isinstance(found, Carried) and found.verdict is not Verdict.NEEDED:
+    if isinstance(found, Carried) and found.verdict is not Presence.NEEDED:
         sites = _sites(found.places)
         if fix.id in target.recorded:
             return FixPlan(fix, State.APPLIED, sites=sites)
-        if found.verdict is Verdict.PRESENT:
+        if found.verdict is Presence.PRESENT:
             return FixPlan(fix, State.LANDED, sites=sites)
         return FixPlan(fix, State.DRIFTED, f"{LOOSE.capitalize()}.", sites)
     try:
@@ -122,7 +123,9 @@ def _first_fit(patches: Patches, target: Target, tree: Tree) -> Carried | Drift:
     return drifts[0]
 
 
-def _beneath(patches: Patches, later: list[Patch], target: Target, tree: Tree) -> Carried | None:
+def _beneath(
+    patches: Patches, later: list[RecordedDiff], target: Target, tree: Tree
+) -> Carried | None:
     """The patch, if it is there once the later ones that changed its lines are taken off."""
     paths, above = set(patches[0].paths), []
     for patch in later:
@@ -133,11 +136,11 @@ def _beneath(patches: Patches, later: list[Patch], target: Target, tree: Tree) -
     for patch in reversed(above):
         with suppress(Drift):
             verdict = patch.carry(target, peeled).verdict
-            if verdict is not Verdict.NEEDED:
+            if verdict is not Presence.NEEDED:
                 peeled = Overlay(peeled, patch.carry(target, peeled, undo=True).changes)
                 doubts.append(verdict)
     found = _first_fit(patches, target, peeled) if doubts else None
-    if not isinstance(found, Carried) or found.verdict is Verdict.NEEDED:
+    if not isinstance(found, Carried) or found.verdict is Presence.NEEDED:
         return None
     return replace(found, verdicts=[found.verdict, *doubts])
 
@@ -159,8 +162,8 @@ def _exactly(patches: Patches, target: Target, tree: Tree) -> Carried:
             if file not in required:
                 with suppress(Mismatch):
                     changes |= apply_diff([file], tree)
-        return Carried([Verdict.NEEDED], changes, places)
-    raise Drift("no stored diff applies exactly", problems[0])
+        return Carried([Presence.NEEDED], changes, places)
+    raise Drift("no stored diff applies exactly", subject=problems[0])
 
 
 def _sites(places: Sequence[tuple[str, int]]) -> tuple[Place, ...]:

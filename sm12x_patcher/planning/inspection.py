@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
-from sm12x_patcher.analysis.locate import Lost, Unsure, has_feature, locate, stray_split
+from sm12x_patcher.analysis.locate import MAX_CANDIDATES, has_feature, locate, stray_split
 from sm12x_patcher.analysis.markers import has_marker
-from sm12x_patcher.analysis.sites import Verdict, judge
-from sm12x_patcher.analysis.source import Project, Unreadable
-from sm12x_patcher.analysis.textsites import TextVerdict, judge_text
+from sm12x_patcher.analysis.sites import SiteResult, judge
+from sm12x_patcher.analysis.source import Project
+from sm12x_patcher.analysis.textsites import TextSiteResult, judge_text
 from sm12x_patcher.analysis.values import TooComplex
-from sm12x_patcher.patchsets.fix import Fix, Site, TextSite, each
+from sm12x_patcher.errors import Drift, SiteNotFound, Unparsable
+from sm12x_patcher.patchsets.fix import Fix, Site, TextSite, as_tuple
 from sm12x_patcher.planning.model import FixPlan, Place, State
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
@@ -23,7 +24,7 @@ AnySite = Site | TextSite
 @dataclass(frozen=True)
 class Finding:
     site: AnySite
-    verdict: Verdict | TextVerdict
+    verdict: SiteResult | TextSiteResult
     place: Place
     broken: bool
     marked: bool
@@ -33,7 +34,7 @@ class Finding:
 class Inspection:
     entry: FixPlan
     findings: tuple[Finding, ...] = ()
-    troubles: tuple[tuple[AnySite, Unsure], ...] = ()
+    errors: tuple[tuple[AnySite, Drift], ...] = ()
 
     @property
     def broken(self) -> list[Finding]:
@@ -41,13 +42,11 @@ class Inspection:
 
 
 @contextmanager
-def unsure_if_unreadable() -> Iterator[None]:
+def drift_if_too_complex() -> Iterator[None]:
     try:
         yield
-    except Unreadable as error:
-        raise Lost(str(error), [(error.path, error.line)]) from error
     except (TooComplex, RecursionError) as error:
-        raise Unsure("the code is too tangled to evaluate") from error
+        raise Drift("the code is too tangled to evaluate") from error
 
 
 def inspect(target: Target, fix: Fix, project: Project | None = None) -> Inspection:
@@ -57,39 +56,39 @@ def inspect(target: Target, fix: Fix, project: Project | None = None) -> Inspect
         return Inspection(FixPlan(fix, State.NEEDS_SOURCE, reason))
     project = project or Project(target.tree)
     try:
-        with unsure_if_unreadable():
+        with drift_if_too_complex():
             present = has_feature(project, target.engine, fix)
-    except Unsure:
+    except Drift:
         # The sites meet the same trouble, and report it.
         present = True
     if not present and not _known_to_exist(fix, target.version):
         return Inspection(FixPlan(fix, State.ABSENT))
 
     findings: list[Finding] = []
-    troubles: list[tuple[AnySite, Unsure]] = []
+    errors: list[tuple[AnySite, Drift]] = []
     for site in fix.sites:
         try:
             findings += examine(project, target, fix, site)
-        except Unsure as trouble:
-            troubles.append((site, trouble))
+        except Drift as drift:
+            errors.append((site, drift))
     replaced = {
-        name for f in findings if isinstance(f.site, Site) for name in each(f.site.replaces)
+        name for f in findings if isinstance(f.site, Site) for name in as_tuple(f.site.replaces)
     }
-    troubles = [
+    errors = [
         (site, left)
-        for site, trouble in troubles
-        if (left := _unless_excused(project, target, site, trouble, replaced))
+        for site, drift in errors
+        if (left := _unless_excused(project, target, site, drift, replaced))
     ]
     if not present and fix.feature:
-        sign = each(fix.feature.text)[0]
+        sign = as_tuple(fix.feature.text)[0]
         reason = f"version {target.version} is known to have the feature, but `{sign}` is gone"
         places = (finding.place for finding in findings)
-        return Inspection(drifted(fix, [*(t for _, t in troubles), Unsure(reason, places)]))
-    return Inspection(_conclude(fix, findings, troubles), tuple(findings), tuple(troubles))
+        return Inspection(drifted(fix, [*(t for _, t in errors), Drift(reason, places)]))
+    return Inspection(_conclude(fix, findings, errors), tuple(findings), tuple(errors))
 
 
 def examine(project: Project, target: Target, fix: Fix, site: AnySite) -> list[Finding]:
-    with unsure_if_unreadable():
+    with drift_if_too_complex():
         if isinstance(site, TextSite):
             return [
                 Finding(site, v, Place(v.path, v.line), bool(v.broken), has_marker(v.text, fix.id))
@@ -100,28 +99,28 @@ def examine(project: Project, target: Target, fix: Fix, site: AnySite) -> list[F
         verdict = judge(spot, marked)
         place = Place(spot.module.path, verdict.line)
         if verdict.proposal and has_marker(spot.module.source_of(spot.scope), fix.id):
-            raise Unsure("our comment is here, but the code no longer agrees with it", [place])
+            raise Drift("our comment is here, but the code no longer agrees with it", [place])
         return [Finding(site, verdict, place, verdict.proposal is not None, marked)]
 
 
 def _unless_excused(
-    project: Project, target: Target, site: AnySite, trouble: Unsure, replaced: set[str]
-) -> Unsure | None:
+    project: Project, target: Target, site: AnySite, drift: Drift, replaced: set[str]
+) -> Drift | None:
     """Some sites exist in some versions only. One that is missing must have left no trace."""
     may_be_missing = site.optional or (isinstance(site, Site) and site.name in replaced)
-    if not may_be_missing or not isinstance(trouble, Lost) or trouble.__cause__:
-        return trouble
+    if not may_be_missing or not isinstance(drift, SiteNotFound) or isinstance(drift, Unparsable):
+        return drift
     try:
-        with unsure_if_unreadable():
+        with drift_if_too_complex():
             strays = stray_split(project, target.engine, site) if isinstance(site, Site) else ()
-    except Unsure as further:
+    except Drift as further:
         return further
-    return Unsure(f"{trouble}, yet a test there parts SM120 from SM121", strays) if strays else None
+    return Drift(f"{drift}, yet a test there parts SM120 from SM121", strays) if strays else None
 
 
-def _conclude(fix: Fix, findings: list[Finding], troubles: list[tuple[AnySite, Unsure]]) -> FixPlan:
-    if troubles or not findings:
-        return drifted(fix, [t for _, t in troubles] or [Unsure("none of its sites was found")])
+def _conclude(fix: Fix, findings: list[Finding], errors: list[tuple[AnySite, Drift]]) -> FixPlan:
+    if errors or not findings:
+        return drifted(fix, [t for _, t in errors] or [Drift("none of its sites was found")])
     places = tuple(dict.fromkeys(finding.place for finding in findings))
     if broken := {finding.place for finding in findings if finding.broken}:
         done = len(places) - len(broken)
@@ -131,9 +130,11 @@ def _conclude(fix: Fix, findings: list[Finding], troubles: list[tuple[AnySite, U
     return FixPlan(fix, State.APPLIED if ours else State.LANDED, sites=places)
 
 
-def drifted(fix: Fix, troubles: list[Unsure]) -> FixPlan:
-    reason = "; ".join(dict.fromkeys(map(str, troubles)))
-    places = dict.fromkeys(Place(*place) for trouble in troubles for place in trouble.places)
+def drifted(fix: Fix, errors: list[Drift]) -> FixPlan:
+    reason = "; ".join(dict.fromkeys(map(str, errors)))
+    places = dict.fromkeys(
+        Place(*place) for drift in errors for place in drift.places[:MAX_CANDIDATES]
+    )
     return FixPlan(fix, State.DRIFTED, f"{reason}.", tuple(places))
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from sm12x_patcher.analysis.locate import Unsure
 from sm12x_patcher.analysis.source import Project
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.choice import Choice, choose, conflict
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.codemod import check_other_gpus, run_codemod
@@ -62,7 +62,7 @@ def _after(target: Target, entries: dict[str, FixPlan]) -> Target:
 
 
 def _read(target: Target, patch_set: PatchSet, inspection: Inspection, via: Via | None) -> FixPlan:
-    if inspection.troubles and via != "codemod":
+    if inspection.errors and via != "codemod":
         from sm12x_patcher.planning.diff_fallback import by_diff
 
         return by_diff(target, patch_set, inspection) or inspection.entry
@@ -108,7 +108,7 @@ def _edited(
     found = _read(current, patch_set, before, via)
     try:
         if found.state is not State.NEEDED:
-            raise Unsure(f"after the fixes before it, it reads as {found.state}", found.sites)
+            raise Drift(f"after the fixes before it, it reads as {found.state}", found.sites)
         if found.via == "diff":
             changes = dict(found.changes)
         elif via == "diff":
@@ -116,7 +116,7 @@ def _edited(
         else:
             changes = run_codemod(current, before)
         _check(current, patch_set, before, entries, changes)
-    except Unsure as trouble:
+    except Drift as trouble:
         return replace(drifted(entry.fix, [trouble]), chosen=True)
     return replace(entry, via=via or found.via, changes=changes)
 
@@ -132,7 +132,7 @@ def _from_diff(target: Target, patch_set: PatchSet, inspection: Inspection) -> d
         if changes == fitting[-1] or inspect(changed, fix).entry.state is State.APPLIED:
             return changes
     reason = "no stored diff fits; apply it with the codemod, or make one with `sm12x rebase`"
-    raise Unsure(reason, inspection.entry.sites)
+    raise Drift(reason, inspection.entry.sites)
 
 
 def _check(
@@ -143,24 +143,24 @@ def _check(
     changes: dict[str, Change],
 ) -> None:
     """The new text must be sound, and this fix and those in the same files must hold in it."""
-    from sm12x_patcher.analysis.soundness import unsound
+    from sm12x_patcher.analysis.soundness import why_invalid
 
     fix, sites = before.entry.fix, before.entry.sites
     for path, change in changes.items():
-        if why := unsound(path, *change):
-            raise Unsure(f"the edit is refused: {why}", sites)
+        if why := why_invalid(path, *change):
+            raise Drift(f"the edit is refused: {why}", sites)
     result = target.changed(new_bytes(changes))
     project = Project(result.tree)
     after = inspect(result, fix, project)
     if _read(result, patch_set, after, None).state is not State.APPLIED:
-        raise Unsure("the edit does not have its effect on this form of the code", sites)
+        raise Drift("the edit does not have its effect on this form of the code", sites)
     check_other_gpus(before, after)
     for other in entries.values():
         ours = (other.changes or other.state is State.APPLIED) and not other.fix.imported
         if ours and any(site.path in changes for site in other.sites):
             kept = _read(result, patch_set, inspect(result, other.fix, project), None)
             if kept.state is not State.APPLIED:
-                raise Unsure(f"after the edit, {other.fix.id} would be {kept.state}", sites)
+                raise Drift(f"after the edit, {other.fix.id} would be {kept.state}", sites)
 
 
 def _notice(entry: FixPlan) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from sm12x_patcher.analysis.evaluator import Frame
-from sm12x_patcher.analysis.machine import GPUS, Machine
+from sm12x_patcher.analysis.scenario import GPUS, GpuScenario
 from sm12x_patcher.analysis.source import Function, Module, Project, line_span
 from sm12x_patcher.analysis.values import Branch, Unknown, Value, checksum
 from sm12x_patcher.patchsets.engine import Gates
@@ -61,7 +61,7 @@ def _is_unrelated_test(mentions: Mentions, module: Module, node: ast.expr) -> bo
 
 
 @dataclass(eq=False, kw_only=True)
-class _Machine(Machine):
+class _Machine(GpuScenario):
     is_unrelated_test: Callable[[Module, ast.expr], bool]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from sm12x_patcher.analysis.sites import Verdict
+from sm12x_patcher.analysis.sites import SiteResult
 from sm12x_patcher.analysis.source import Project, line_of, line_span, names_scope
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix
@@ -24,7 +24,7 @@ def covered_places(target: Target, fixes: Sequence[Fix], project: Project) -> di
 def _places(target: Target, fix: Fix, project: Project) -> Iterator[Place]:
     python_part = replace(fix, text_site=(), compiled=False)
     for finding in inspect(target, python_part, project).findings:
-        if isinstance(finding.verdict, Verdict) and (finding.broken or finding.marked):
+        if isinstance(finding.verdict, SiteResult) and (finding.broken or finding.marked):
             yield finding.place
             if gate := finding.verdict.spot.gate():
                 yield Place(finding.place.path, line_of(gate))

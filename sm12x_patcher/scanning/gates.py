@@ -8,9 +8,10 @@ from functools import cache, partial
 from itertools import groupby
 
 from sm12x_patcher.analysis import flow
-from sm12x_patcher.analysis.machine import SM12X
-from sm12x_patcher.analysis.source import Module, Unreadable
+from sm12x_patcher.analysis.scenario import SM12X
+from sm12x_patcher.analysis.source import Module
 from sm12x_patcher.analysis.values import Branch, TooComplex, Value, truth, unknowns
+from sm12x_patcher.errors import Unparsable
 from sm12x_patcher.scanning.asking import Asker, Given, assumptions, is_logic, is_test
 from sm12x_patcher.scanning.kinds import ASKED, Kind, kind_of, passing
 from sm12x_patcher.scanning.mentions import Mentions
@@ -51,7 +52,7 @@ def find_gates(
             gate = Found(module, node, assumed(module, module.function_of(node)))
             try:
                 is_gate = _evaluate(gate, asker)
-            except (TooComplex, RecursionError, Unreadable):
+            except (TooComplex, RecursionError, Unparsable):
                 is_gate, gate.evaluated = True, False
             settled |= {node} if gate.evaluated else set()
             if is_gate:

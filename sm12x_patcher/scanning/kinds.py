@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
-from sm12x_patcher.analysis.machine import GPUS
+from sm12x_patcher.analysis.scenario import GPUS
 from sm12x_patcher.analysis.values import Value, both
 
 # Two GPUs that no code names. The answer for the first is what a gate says by default, so

@@ -7,7 +7,8 @@ import ast
 import re
 from typing import Any
 
-from sm12x_patcher.analysis.source import Module, Project, Unreadable, line_of, line_span
+from sm12x_patcher.analysis.source import Module, Project, line_of, line_span
+from sm12x_patcher.errors import Unparsable
 
 # A `def` and the lines below it that are deeper, blank, comments or the end of its signature.
 _FUNCTION = re.compile(rb"\n( *)def (\w+)\(.*(?:\n(?:[ \t]*(?:#.*)?\r?\n)*+\1[ \t)].*)+")
@@ -75,7 +76,7 @@ def outline(path: str, data: bytes) -> Outline:
     hollowed = _FUNCTION.sub(hollow, data)
     try:
         module = Outline(path, hollowed)
-    except Unreadable:
+    except Unparsable:
         return Outline(path, data)
     stubs = {
         number: node

@@ -11,9 +11,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from sm12x_patcher.analysis.machine import Machine
 from sm12x_patcher.analysis.operators import BUILTINS
-from sm12x_patcher.analysis.source import Function, Module, Project, Unreadable, dotted, line_span
+from sm12x_patcher.analysis.scenario import GpuScenario
+from sm12x_patcher.analysis.source import Function, Module, Project, dotted, line_span
+from sm12x_patcher.errors import Unparsable
 from sm12x_patcher.patchsets.engine import Gates
 from sm12x_patcher.scanning.lazy_parse import Outline
 
@@ -40,7 +41,7 @@ class Mentions:
     def __init__(self, project: Project, gates: Gates, files: Mapping[str, bytes]) -> None:
         # The expressions on the lines that mention the GPU.
         self.expressions: dict[Module, set[ast.expr]] = defaultdict(set)
-        self.unreadable: dict[str, Unreadable] = {}
+        self.unreadable: dict[str, Unparsable] = {}
         self._project = project
         self._files = files
         self._names: dict[str, set[str]] = defaultdict(set)
@@ -52,7 +53,7 @@ class Mentions:
 
         parts = _name_parts(gates)
         self._parts = re.compile("|".join(parts))
-        probes = Machine(project, gates, 0).probes
+        probes = GpuScenario(project, gates, 0).probes
         self._platform = re.compile("|".join(re.findall(r"\w+", name)[-1] for name in probes))
         self._waiting = [(p, _ITEM, _WHOLE_FILE) for p in files if _ITEM.search(files[p])]
         for part in map(str.encode, parts):
@@ -63,7 +64,7 @@ class Mentions:
                 try:
                     if first <= line <= last and path not in self.unreadable:
                         self._visit(path, line)
-                except Unreadable as error:
+                except Unparsable as error:
                     self.unreadable[path] = error
 
     def has_name(self, module: Module, name: str) -> bool:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from sm12x_patcher.analysis.source import Unreadable
+from sm12x_patcher.errors import Unparsable
 from sm12x_patcher.scanning.asking import Asker
 from sm12x_patcher.scanning.gates import Found, find_gates
 from sm12x_patcher.scanning.lazy_parse import Outlines
@@ -25,7 +25,7 @@ class Survey:
         self._mentions = Mentions(self.project, target.engine.gates, files)
 
     @property
-    def unreadable(self) -> list[Unreadable]:
+    def unreadable(self) -> list[Unparsable]:
         return [error for _, error in sorted(self._mentions.unreadable.items())]
 
     def gates(self, path: str | None = None) -> Iterator[Found]:

@@ -2,7 +2,7 @@
 
 import ast
 
-from sm12x_patcher.analysis.machine import GPUS
+from sm12x_patcher.analysis.scenario import GPUS
 from sm12x_patcher.analysis.source import Module
 from sm12x_patcher.analysis.values import names_hardware
 

@@ -4,16 +4,20 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system import process
 from sm12x_patcher.system.credentials import without_credentials
 from sm12x_patcher.text import decode, encode
 
 # Set inside git's hooks, where they would point our commands at another repository.
 _FOREIGN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+PLAIN_FILE, EXECUTABLE_FILE = "100644", "100755"
+# Seconds. A first fetch of an engine's history can take many minutes.
+_LONGEST_COMMAND = 3600
 
 
 class GitError(Sm12xError):
@@ -41,14 +45,32 @@ def safe_url(url: str) -> str:
     return os.path.abspath(url) if os.path.exists(url) else url
 
 
-def quoted(path: str) -> str:
-    """A path as fast-import reads it."""
-    return '"' + path.translate({ord("\\"): "\\\\", ord('"'): '\\"', ord("\n"): "\\n"}) + '"'
+def ask_git(root: Path, *args: str) -> str:
+    """Return git's answer about a checkout, or "" where git fails or is missing.
+
+    This does not load GitPython, so that `status` stays quick and works without git.
+    """
+    env = {name: value for name, value in os.environ.items() if name not in _FOREIGN}
+    try:
+        return process.run(["git", f"--git-dir={root / '.git'}", *args], env=env).out
+    except process.CannotRun:
+        return ""
 
 
-def data(content: bytes) -> bytes:
-    """A file or a message as fast-import reads it."""
-    return b"data %d\n%s\n" % (len(content), content)
+class Blob(NamedTuple):
+    """A file as git lists it."""
+
+    mode: str
+    id: str
+
+
+class NewCommit(NamedTuple):
+    # "Name <address> seconds zone", as `git var` prints it.
+    author: str
+    committer: str
+    message: str
+    # Each file's path, mode and bytes. None deletes the file.
+    files: Iterable[tuple[str, str, bytes | None]]
 
 
 class Repository:
@@ -93,9 +115,11 @@ class Repository:
                 given.write(stdin)
                 stdin = given
             stdin.seek(0)
+            process.log_command(["git", *args])
             status, out, err = self._git.execute(  # type: ignore[call-overload]
                 [*self._command, "-c", f"core.hooksPath={os.devnull}", *args],
                 istream=stdin,
+                kill_after_timeout=_LONGEST_COMMAND,
                 env={**self._env, **env},
                 with_exceptions=False,
                 with_extended_output=True,
@@ -124,3 +148,55 @@ class Repository:
             objects.append(out[start : start + int(size)])
             at = start + int(size) + 1
         return objects
+
+    def files_in(self, commit: str) -> dict[str, Blob]:
+        """List a commit's files by path, with its links and submodules."""
+        files = {}
+        for line in self.run("ls-tree", "-r", "-z", "--full-tree", commit).split("\0")[:-1]:
+            fields, _, path = line.partition("\t")
+            mode, _, object_id = fields.split()
+            files[path] = Blob(mode, object_id)
+        return files
+
+    def staged_files(self) -> dict[str, Blob]:
+        """List the index's files by path."""
+        files = {}
+        for line in self.run("ls-files", "--stage", "-z").split("\0")[:-1]:
+            fields, _, path = line.partition("\t")
+            mode, object_id, _ = fields.split()
+            files[path] = Blob(mode, object_id)
+        return files
+
+    def write_commits(self, parent: str | None, commits: Iterable[NewCommit]) -> str:
+        """Store one or more commits on top of `parent`, and return the id of the last.
+
+        No branch, index or work tree changes. Fast-import heeds no ignore rule, attribute or
+        identity, any of which would alter or stop `git add` and `git commit`.
+        """
+        scratch = "refs/sm12x/pending"
+        with tempfile.TemporaryFile() as stream:
+            stream.write(encode(f"reset {scratch}\n" + (f"from {parent}\n" if parent else "")))
+            for commit in commits:
+                stream.write(encode(f"commit {scratch}\nmark :1\nauthor {commit.author}\n"))
+                stream.write(encode(f"committer {commit.committer}\n"))
+                stream.write(_data(encode(commit.message)))
+                for path, mode, content in commit.files:
+                    if content is None:
+                        stream.write(encode(f"D {_quoted(path)}\n"))
+                    else:
+                        stream.write(encode(f"M {mode} inline {_quoted(path)}\n") + _data(content))
+            # A branch that ends the stream with no commit leaves no ref behind.
+            stream.write(encode(f"\nget-mark :1\nreset {scratch}\n"))
+            return self.run(
+                "-c", "pack.compression=1", "fast-import", "--quiet", "--depth=0", stdin=stream
+            )
+
+
+def _quoted(path: str) -> str:
+    """Write a path as fast-import reads it."""
+    return '"' + path.translate({ord("\\"): "\\\\", ord('"'): '\\"', ord("\n"): "\\n"}) + '"'
+
+
+def _data(content: bytes) -> bytes:
+    """Write a file or a message as fast-import reads it."""
+    return b"data %d\n%s\n" % (len(content), content)

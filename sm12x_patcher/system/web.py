@@ -12,6 +12,7 @@ from requests.auth import HTTPBasicAuth
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.system.pip_settings import pip_setting
+from sm12x_patcher.system.process import log
 
 T = TypeVar("T")
 
@@ -79,6 +80,7 @@ class Client:
     ) -> T:
         """What `read` makes of the reply. It sees successes, and the `expected` statuses."""
         host = origin(url)
+        log.info("GET %s %s", host, (headers or {}).get("Range", ""))
         for pause in (*PAUSES, None):
             status, asked = None, ""
             try:

@@ -16,13 +16,12 @@ from typing import IO, NamedTuple
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.trees import limits
-from sm12x_patcher.trees.tree import is_below
-from sm12x_patcher.trees.view import StoredTree
+from sm12x_patcher.trees.tree import Tree, is_below
 
 _CHUNK = 1 << 20
 
 
-def open_archive(path: Path) -> StoredTree:
+def open_archive(path: Path) -> Tree:
     """A wheel, or an sdist without its top folder."""
     return TarTree(path) if path.name.endswith(".tar.gz") else ZipTree(path, path.name)
 
@@ -81,7 +80,7 @@ class _Inspector:
         return Sm12xError(f"{self._archive} is unsafe: {name!r} leads outside it. Do not use it.")
 
 
-class ZipTree(StoredTree):
+class ZipTree(Tree):
     def __init__(self, file: Path | IO[bytes], name: str) -> None:
         self._name = name
         inspector = _Inspector(name)
@@ -121,7 +120,7 @@ class _BoundedGzip(gzip.GzipFile):
         return super().read(size)
 
 
-class TarTree(StoredTree):
+class TarTree(Tree):
     """Gzip cannot seek, so the contents are spooled once into a temporary file.
 
     A link to a file in the archive reads as that file; other special members are left out.

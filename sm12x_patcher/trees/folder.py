@@ -6,14 +6,14 @@ from pathlib import Path
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.trees.limits import check_count, check_size
-from sm12x_patcher.trees.view import StoredTree
+from sm12x_patcher.trees.tree import Tree
 
 _NOT_SOURCE = frozenset({".git", ".sm12x", "__pycache__"})
 # Without O_NONBLOCK, opening a named pipe would hang.
 _READ = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
-class FolderTree(StoredTree):
+class FolderTree(Tree):
     """Always shows what is on disk now. Links to files are followed; links to folders are not."""
 
     def __init__(self, root: Path) -> None:

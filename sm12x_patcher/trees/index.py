@@ -110,7 +110,9 @@ class Index:
     def download(self, file: IndexFile) -> Path:
         if path := self.cached(file):
             return path
+        from sm12x_patcher.system.process import log
         from sm12x_patcher.system.progress import progress
+        from sm12x_patcher.system.web import origin
 
         if not file.url:
             raise Sm12xError(f"{file.filename} is not in the cache, and the index is out of reach.")
@@ -121,6 +123,7 @@ class Index:
                 return path
             for leftover in path.parent.glob("*.part"):
                 leftover.unlink()
+            log.info("Downloading %s from %s", file.filename, origin(file.url))
             title = f"Downloading {file.filename}"
             with cache.creating(path) as out, progress(title, file.size) as advance:
                 plain = {"Accept-Encoding": "identity"}

@@ -1,6 +1,5 @@
 """Recognises an engine in a tree: where its package is, its version, and what came with it."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,23 +9,17 @@ from packaging.version import InvalidVersion, Version
 
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.text import decode
+from sm12x_patcher.trees.receipts import WHEEL_RECEIPT, folder_receipt_path, parse_receipt
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Tree
-from sm12x_patcher.trees.view import PackageView, StoredTree
+from sm12x_patcher.trees.view import PackageView
 
-# Git's arguments to list the fixes that `apply --commit` made. A clone has them, but no receipt.
-FIX_TRAILERS = (
-    "log",
-    "-1000",
-    "--no-show-signature",
-    "--format=%(trailers:key=Sm12x-Fix,valueonly)",
-)
 _BUILD_FILES = ("pyproject.toml", "setup.py", "CMakeLists.txt", "PKG-INFO")
 _ASSIGNED = re.compile(r"""^\ufeff?__version__\b[\w :=]*=\s*["']([^"'\n]+)["']""", re.MULTILINE)
 
 
 def recognise(
-    stored: StoredTree, engine: Engine, names: Iterable[str], label: str, root: Path | None = None
+    stored: Tree, engine: Engine, names: Iterable[str], label: str, root: Path | None = None
 ) -> Target | None:
     """`names` are the entries at the top of the tree."""
     prefixes = [f"{engine.source_dir}/", ""] if engine.source_dir else [""]
@@ -41,7 +34,9 @@ def recognise(
     tree = PackageView(stored, engine.package, prefix, alone=alone)
     # Several records are left by a broken uninstall, and then none can be trusted.
     stated = metadata_field(stored, f"{records[0]}/METADATA") if len(records) == 1 else None
-    receipts = [f".sm12x/{engine.name}.json", *(f"{record}/sm12x.json" for record in records)]
+    paths = [folder_receipt_path(engine), *(f"{record}/{WHEEL_RECEIPT}" for record in records)]
+    receipts = {path: data for path in paths if (data := stored.read(path)) is not None}
+    entries = [entry for data in receipts.values() for entry in parse_receipt(data, strict=False)]
     return Target(
         engine,
         tree,
@@ -53,7 +48,8 @@ def recognise(
         and any(
             stored.read(start + name) is not None for start in {"", prefix} for name in _BUILD_FILES
         ),
-        recorded=frozenset().union(*(_recorded(stored.read(path)) for path in receipts)),
+        recorded=frozenset(entry.id for entry in entries),
+        receipts=receipts,
     )
 
 
@@ -101,11 +97,3 @@ def parse_version(text: str) -> Version | None:
 def _assigned_version(tree: Tree, engine: Engine) -> str | None:
     matches = (_ASSIGNED.search(decode(tree.read(path) or b"")) for path in engine.version_files)
     return next((match[1] for match in matches if match), None)
-
-
-def _recorded(receipt: bytes | None) -> set[str]:
-    try:
-        return {fix["id"] for fix in json.loads(receipt or b"")["fixes"] if fix["diff"]}
-    except (ValueError, LookupError, TypeError, RecursionError):
-        # No state rests on a receipt, so a damaged one must not stop a report.
-        return set()

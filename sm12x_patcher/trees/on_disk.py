@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +11,10 @@ from urllib.parse import unquote, urlsplit
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.system.git import ask_git
 from sm12x_patcher.trees import layout
 from sm12x_patcher.trees.folder import FolderTree
+from sm12x_patcher.trees.receipts import LIST_COMMITTED_FIXES
 from sm12x_patcher.trees.target import Target
 
 _SITE_FOLDERS = (
@@ -72,7 +73,7 @@ def _source_at(folder: Path, engine: Engine) -> Target | None:
     return replace(
         target,
         version=target.version or _described_version(folder, engine),
-        recorded=target.recorded.union(_ask_git(folder, *layout.FIX_TRAILERS).split()),
+        recorded=target.recorded.union(ask_git(folder, *LIST_COMMITTED_FIXES).split()),
     )
 
 
@@ -110,22 +111,13 @@ def _editable_project(site: Path, names: list[str], engine: Engine) -> Path | No
 def _described_version(root: Path, engine: Engine) -> str | None:
     """A fresh clone has no version file, but its nearest tag tells."""
     pattern = engine.tag.replace("{version}", "[0-9]*")
-    answer = _ask_git(root, "describe", "--tags", "--long", "--match", pattern)
+    answer = ask_git(root, "describe", "--tags", "--long", "--match", pattern)
     described = re.fullmatch(r"(.+)-(\d+)-(g\w+)\s*", answer)
     if not described or not (version := layout.tag_version(engine, described[1])):
         return None
     return (
         str(version) if described[2] == "0" else f"{version.public}+{described[2]}.{described[3]}"
     )
-
-
-def _ask_git(root: Path, *args: str) -> str:
-    """Empty where git fails or is missing: a folder can be read without it."""
-    command = ["git", f"--git-dir={root / '.git'}", *args]
-    try:
-        return os.fsdecode(subprocess.run(command, capture_output=True).stdout)
-    except OSError:
-        return ""
 
 
 def _names(folder: Path) -> list[str]:

@@ -13,7 +13,7 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.system.credentials import without_credentials
 from sm12x_patcher.trees import layout, on_disk
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.trees.view import StoredTree
+from sm12x_patcher.trees.tree import Tree
 
 if TYPE_CHECKING:
     from sm12x_patcher.trees.index import IndexFile
@@ -84,7 +84,7 @@ def open_release(engine: Engine, version: str | None, index_url: str | None = No
     return open_index_file(engine, file, open_archive(index.download(file)))
 
 
-def open_index_file(engine: Engine, file: "IndexFile", tree: StoredTree) -> Target:
+def open_index_file(engine: Engine, file: "IndexFile", tree: Tree) -> Target:
     target = _in_archive(tree, [engine], f"{engine.name}=={file.version}")[0]
     return replace(target, version=file.version)
 
@@ -136,7 +136,7 @@ def _open_default(engines: Sequence[Engine]) -> list[Target]:
     )
 
 
-def _in_archive(tree: StoredTree, engines: Sequence[Engine], label: str) -> list[Target]:
+def _in_archive(tree: Tree, engines: Sequence[Engine], label: str) -> list[Target]:
     names = layout.top_names(tree)
     if found := [t for engine in engines if (t := layout.recognise(tree, engine, names, label))]:
         return found

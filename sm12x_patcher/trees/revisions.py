@@ -5,26 +5,26 @@ from dataclasses import replace
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.system.git import Repository
+from sm12x_patcher.system.git import EXECUTABLE_FILE, Repository
 from sm12x_patcher.system.mirror import Mirror
 from sm12x_patcher.trees import layout, limits
+from sm12x_patcher.trees.receipts import LIST_COMMITTED_FIXES
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.trees.tree import is_below
-from sm12x_patcher.trees.view import StoredTree
+from sm12x_patcher.trees.tree import Tree, is_below
 
 
-class GitTree(StoredTree):
+class GitTree(Tree):
     """Links and submodules are left out."""
 
     def __init__(self, repository: Repository, commit: str) -> None:
         self._repository = repository
         self._commit = commit
         self._blobs: dict[str, bytes] = {}
-        self._entries: dict[str, list[str]] = {}
-        for line in repository.run("ls-tree", "-r", "-z", "--full-tree", commit).split("\0"):
-            if line.startswith("100"):
-                entry, _, path = line.partition("\t")
-                self._entries[path] = entry.split()
+        self._entries = {
+            path: blob
+            for path, blob in repository.files_in(commit).items()
+            if blob.mode.startswith("100")
+        }
         limits.check_count(commit, len(self._entries))
 
     def paths(self, folder: str = "") -> list[str]:
@@ -36,13 +36,13 @@ class GitTree(StoredTree):
 
     def prefetch(self, paths: Iterable[str]) -> None:
         wanted = [path for path in paths if path in self._entries and path not in self._blobs]
-        if ids := [self._entries[path][2] for path in wanted]:
+        if ids := [self._entries[path].id for path in wanted]:
             if isinstance(self._repository, Mirror) and len(ids) > 1:
                 self._repository.fetch_files(self._commit, ids)
             self._blobs.update(zip(wanted, self._repository.read_objects(ids), strict=True))
 
     def is_executable(self, path: str) -> bool:
-        return self._entries[path][0] == "100755"
+        return self._entries[path].mode == EXECUTABLE_FILE
 
 
 def open_revision(repository: Repository, ref: str, engine: Engine) -> Target:
@@ -56,7 +56,7 @@ def open_revision(repository: Repository, ref: str, engine: Engine) -> Target:
     return replace(
         target,
         version=str(tagged) if tagged else target.version,
-        recorded=target.recorded.union(repository.run(*layout.FIX_TRAILERS, commit, "--").split()),
+        recorded=target.recorded.union(repository.run(*LIST_COMMITTED_FIXES, commit, "--").split()),
     )
 
 

@@ -1,7 +1,7 @@
 """An opened target: one engine's files, wherever they came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sm12x_patcher.patchsets.engine import Engine
@@ -25,6 +25,8 @@ class Target:
     has_sources: bool = False
     # The fixes that a receipt or a commit says we wrote. Never evidence by itself.
     recorded: frozenset[str] = frozenset()
+    # The bytes of each receipt that it had when it was opened, by real path.
+    receipts: Mapping[str, bytes] = field(default_factory=dict)
 
     def real_path(self, path: str) -> str:
         """A tree path as it is below the root, and as reports show it."""

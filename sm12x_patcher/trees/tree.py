@@ -15,6 +15,10 @@ class Tree(ABC):
     def read(self, path: str) -> bytes | None:
         """A file's bytes, or None where there is no such file."""
 
+    def is_executable(self, path: str) -> bool:
+        """Tell whether a file that exists may be run."""
+        return False
+
     def prefetch(self, paths: Iterable[str]) -> None:  # noqa: B027
         """Says that these are about to be read, so that a remote tree can batch its requests."""
 
@@ -56,6 +60,9 @@ class Overlay(Tree):
 
     def read(self, path: str) -> bytes | None:
         return self._changes[path] if path in self._changes else self._base.read(path)
+
+    def is_executable(self, path: str) -> bool:
+        return self._base.read(path) is not None and self._base.is_executable(path)
 
     def prefetch(self, paths: Iterable[str]) -> None:
         self._base.prefetch(path for path in paths if path not in self._changes)

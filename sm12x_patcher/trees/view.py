@@ -5,17 +5,10 @@ from collections.abc import Iterable
 from sm12x_patcher.trees.tree import Tree, is_below
 
 
-class StoredTree(Tree):
-    """Files as a folder, an archive or git holds them."""
-
-    def is_executable(self, path: str) -> bool:
-        return False
-
-
-class PackageView(StoredTree):
+class PackageView(Tree):
     """Shows the package at `<package>/`. With `alone`, what lies beside it is hidden."""
 
-    def __init__(self, base: StoredTree, package: str, prefix: str, *, alone: bool = False) -> None:
+    def __init__(self, base: Tree, package: str, prefix: str, *, alone: bool = False) -> None:
         self._base = base
         self._package = package
         self._prefix = prefix

@@ -2,18 +2,19 @@
 
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
+from sm12x_patcher.system import process
 from sm12x_patcher.wheels.toolchain import Commands
 from sm12x_patcher.writing import files
 
 # A virtual environment or a CMake build holds absolute paths, which lead back to the original.
 _BOUND_TO_THEIR_PLACE = ("pyvenv.cfg", "CMakeCache.txt")
-_STDERR = 2
+# Two days: a full compile on a small machine takes most of one.
+_LONGEST_STEP = 48 * 3600
 
 
 def copy_sources(root: Path, copy: Path) -> None:
@@ -56,12 +57,9 @@ def run_build(commands: Commands, copy: Path, out: Path) -> Path:
         print(f"note: {notice}", file=sys.stderr)
     for step in commands.steps:
         print(f"+ {shlex.join(step)}", file=sys.stderr, flush=True)
-        try:
-            code = subprocess.call(
-                step, cwd=copy, env=commands.environment, stdin=subprocess.DEVNULL, stdout=_STDERR
-            )
-        except OSError as error:
-            raise Sm12xError(f"Cannot run {step[0]}: {error.strerror}.") from error
+        code = process.run(
+            step, cwd=copy, env=commands.environment, timeout=_LONGEST_STEP, show_output=True
+        ).code
         if code:
             raise AttentionError(f"The build stopped with exit code {code}; its log is above.")
     wheels = list(out.glob("*.whl"))

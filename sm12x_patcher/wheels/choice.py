@@ -10,11 +10,11 @@ from packaging.version import Version
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.trees.index import Index, IndexFile, release_files
-from sm12x_patcher.wheels.tags import Machine
+from sm12x_patcher.wheels.tags import WheelPlatform
 
 
 def fetch_wheel(
-    engine: Engine, version: str | None, machine: Machine, index_url: str | None
+    engine: Engine, version: str | None, machine: WheelPlatform, index_url: str | None
 ) -> tuple[Path, list[str]]:
     """The downloaded wheel, and what the user should know about the choice."""
     index = Index(index_url)
@@ -31,7 +31,7 @@ def fetch_wheel(
     return index.download(chosen), notices
 
 
-def best_wheel(release: Sequence[IndexFile], machine: Machine) -> IndexFile:
+def best_wheel(release: Sequence[IndexFile], machine: WheelPlatform) -> IndexFile:
     ranks = machine.ranks()
     merits: dict[int, tuple[bool, Version, int, BuildTag]] = {}
     for position, file in enumerate(release):

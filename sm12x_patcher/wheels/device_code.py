@@ -1,13 +1,13 @@
 """The GPU code in a compiled library, and which GPUs can run it."""
 
 import re
-import subprocess
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system import process
 
 Support = Literal["native", "jit", "none"]
 
@@ -48,16 +48,11 @@ def support(codes: Iterable[Code], sm: int) -> Support:
 def device_code(library: Path) -> list[Code] | None:
     """The library's targets, oldest first: none without GPU code, None if it cannot be read."""
     options = ["--list-elf"] if library.suffix == ".cubin" else []
-    result = subprocess.run(
-        [_cuobjdump(), *options, library.absolute()],
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if result.returncode:
-        host_only = "does not contain device code" in result.stderr and _is_whole_elf(library)
+    result = process.run([_cuobjdump(), *options, library.absolute()])
+    if result.code:
+        host_only = "does not contain device code" in result.err and _is_whole_elf(library)
         return [] if host_only else None
-    found = _EMBEDDED.findall(result.stdout) + _LISTED.findall(result.stdout)
+    found = _EMBEDDED.findall(result.out) + _LISTED.findall(result.out)
     return sorted({Code(kind == "ptx", int(sm), suffix) for kind, sm, suffix in found})
 
 

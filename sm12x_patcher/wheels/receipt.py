@@ -7,9 +7,8 @@ from pathlib import Path
 import msgspec
 
 from sm12x_patcher.planning.model import Plan, State
-from sm12x_patcher.writing.receipt import Entry, record
-
-RECEIPT = "sm12x.json"
+from sm12x_patcher.trees.receipts import ReceiptEntry, parse_receipt
+from sm12x_patcher.writing.receipt import record
 
 
 class Input(msgspec.Struct):
@@ -32,13 +31,13 @@ def describe_input(source: Path) -> Input:
 def wheel_receipt(plan: Plan, given: Input, earlier: bytes | None, gpu: str | None = None) -> bytes:
     """`earlier` is the input's own receipt, whose diffs still describe the result."""
     undone = {entry.fix.id for entry in plan.fixes if entry.state is not State.APPLIED}
-    fixes = [entry for entry in _entries_with_diffs(earlier) if entry.id not in undone]
+    fixes = [entry for entry in parse_receipt(earlier, strict=False) if entry.id not in undone]
     carried = {entry.id for entry in fixes}
     for entry in plan.fixes:
         if entry.changes:
             fixes.append(record(entry, plan.target.version))
         elif entry.fix.id not in carried:
-            fixes.append(Entry(id=entry.fix.id, state=entry.state, diff=""))
+            fixes.append(ReceiptEntry(id=entry.fix.id, state=entry.state, diff=""))
     receipt = {
         "format": 1,
         "engine": plan.target.engine.name,
@@ -47,12 +46,3 @@ def wheel_receipt(plan: Plan, given: Input, earlier: bytes | None, gpu: str | No
         "fixes": fixes,
     }
     return json.dumps(msgspec.to_builtins(receipt), indent=2).encode() + b"\n"
-
-
-def _entries_with_diffs(receipt: bytes | None) -> list[Entry]:
-    try:
-        fixes = msgspec.convert(json.loads(receipt or b"")["fixes"], list[Entry])
-        return [fix for fix in fixes if fix.diff]
-    except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
-        # No state rests on a receipt, so a damaged one is only replaced.
-        return []

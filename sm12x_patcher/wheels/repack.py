@@ -16,7 +16,7 @@ from packaging.version import Version
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.archives import open_archive
-from sm12x_patcher.wheels.receipt import RECEIPT
+from sm12x_patcher.trees.receipts import WHEEL_RECEIPT
 from sm12x_patcher.wheels.tags import parse_wheel_name
 
 # These sign the old RECORD.
@@ -61,7 +61,7 @@ class Repack:
         written = {
             **dict(sorted(self._changes.items())),
             f"{self._info}/METADATA": self._new_metadata(),
-            f"{self._info}/{RECEIPT}": receipt,
+            f"{self._info}/{WHEEL_RECEIPT}": receipt,
             **{f"{self._info}/{name}": None for name in ("RECORD", *_SIGNATURES)},
         }
         written[f"{self._info}/RECORD"] = self._new_record(written, stem)

@@ -20,7 +20,7 @@ _PLATFORM = re.compile(r"(?:manylinux_2_(\d\d?)_)?(aarch64|x86_64)")
 
 
 @dataclass(frozen=True)
-class Machine:
+class WheelPlatform:
     python: tuple[int, ...]
     arch: str
     # The minor version of glibc 2.
@@ -53,7 +53,7 @@ class Machine:
             return True  # As pip does.
 
 
-def machine_for(platform_name: str | None, python: str | None) -> Machine:
+def platform_for(platform_name: str | None, python: str | None) -> WheelPlatform:
     """The machine that --platform and --python describe. What they leave open is as here."""
     here = platform.machine().lower()
     here = {"arm64": "aarch64", "amd64": "x86_64"}.get(here, here)
@@ -67,10 +67,10 @@ def machine_for(platform_name: str | None, python: str | None) -> Machine:
     is_here = found[2] == here and libc == "glibc"
     glibc = int(found[1] or (libc_version.split(".")[1] if is_here else SPARK_GLIBC))
     if python is None:
-        return Machine(sys.version_info[:3], found[2], glibc)
+        return WheelPlatform(sys.version_info[:3], found[2], glibc)
     if not re.fullmatch(r"3\.\d\d?(\.\d\d?)?", python):
         raise Sm12xError(f"'{python}' is not a Python version. Write it as in --python 3.12.")
-    return Machine(tuple(map(int, python.split("."))), found[2], glibc)
+    return WheelPlatform(tuple(map(int, python.split("."))), found[2], glibc)
 
 
 def parse_wheel_name(path: Path) -> tuple[Version, frozenset[tags.Tag]]:

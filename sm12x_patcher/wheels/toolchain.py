@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
 from collections.abc import Mapping
@@ -16,7 +15,8 @@ from packaging.utils import canonicalize_name
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.build import Build, BuildOverride
-from sm12x_patcher.text import decode
+from sm12x_patcher.system import process
+from sm12x_patcher.text import BOM, decode
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 
@@ -124,7 +124,7 @@ class Toolchain:
         path = f"{self._target.prefix}pyproject.toml"
         project = None if self._build.isolated else self._target.tree.read(path)
         try:
-            table = tomllib.loads(decode(project or b"").removeprefix("\ufeff"))
+            table = tomllib.loads(decode(project or b"").removeprefix(BOM))
             listed = table.get("build-system", {}).get("requires", [])
             needs = [Requirement(need) for need in (*self._build.needs, *listed)]
         except ValueError as error:
@@ -144,10 +144,10 @@ class Toolchain:
         return shutil.which(program, path=self._path)
 
     def _output(self, *command: str) -> str:
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if result.returncode:
-            raise Sm12xError(f"{command[0]} does not work: {result.stderr.strip()}")
-        return result.stdout
+        result = process.run(command)
+        if result.code:
+            raise Sm12xError(f"{command[0]} does not work: {result.err.strip()}")
+        return result.out
 
 
 def _find_python(python: str | None) -> Path:

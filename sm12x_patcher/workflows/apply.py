@@ -8,10 +8,11 @@ from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change, Plan, State, Via
 from sm12x_patcher.planning.planner import DEFAULTS, plan
+from sm12x_patcher.planning.undo import recorded_layers
+from sm12x_patcher.trees.receipts import folder_entries
 from sm12x_patcher.workflows.report import Report, describe
 from sm12x_patcher.workflows.workspace import Workspace, real_paths, workspace
 from sm12x_patcher.writing import receipt
-from sm12x_patcher.writing.layers import recorded_layers
 
 
 def apply(
@@ -65,7 +66,7 @@ def _write(space: Workspace, plans: list[Plan]) -> None:
 def with_receipt(planned: Plan) -> dict[str, Change]:
     """A plan's changes and the receipt for them, less the entries that a reinstall made stale."""
     target = planned.target
-    layers = recorded_layers(target, receipt.folder_entries(target))
+    layers = recorded_layers(target, folder_entries(target))
     entries = [layer.entry for layer in reversed(layers) if layer.entry]
     entries += [receipt.record(step, target.version) for step in planned.steps]
     return planned.changes | receipt.rewritten(target, entries)

@@ -12,7 +12,7 @@ from sm12x_patcher.trees.archives import open_archive
 from sm12x_patcher.trees.opening import named_release, open_targets
 from sm12x_patcher.wheels.choice import fetch_wheel
 from sm12x_patcher.wheels.device_code import LIBRARY_NAME, Support, device_code, support
-from sm12x_patcher.wheels.tags import machine_for
+from sm12x_patcher.wheels.tags import platform_for
 
 
 class Library(Struct, kw_only=True):
@@ -46,7 +46,7 @@ def archs(
     patches = PatchSet(patch_set)
     path = None if target is None else Path(target)
     if target is not None and (release := named_release(target, patches, engine)):
-        path, report.notices = fetch_wheel(*release, machine_for(platform, python), index_url)
+        path, report.notices = fetch_wheel(*release, platform_for(platform, python), index_url)
     if path and path.is_file():
         found = _in_file(path)
     elif path and (path / "__init__.py").is_file():

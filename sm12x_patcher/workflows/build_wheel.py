@@ -14,16 +14,16 @@ from sm12x_patcher.planning.planner import DEFAULTS
 from sm12x_patcher.trees.archives import open_archive, unpack
 from sm12x_patcher.trees.index import Index
 from sm12x_patcher.trees.opening import named_release, open_target
+from sm12x_patcher.trees.receipts import folder_receipt_path
 from sm12x_patcher.trees.tree import is_below
 from sm12x_patcher.wheels.build import copy_sources, run_build, write_changes
 from sm12x_patcher.wheels.output import check_writable
 from sm12x_patcher.wheels.receipt import describe_input, wheel_receipt
 from sm12x_patcher.wheels.repack import Repack
-from sm12x_patcher.wheels.tags import machine_for
+from sm12x_patcher.wheels.tags import platform_for
 from sm12x_patcher.wheels.toolchain import Toolchain
 from sm12x_patcher.workflows.archs import archs
 from sm12x_patcher.workflows.wheel import WheelReport, is_blocked, plan_wheel, publish, real_changes
-from sm12x_patcher.writing.receipt import receipt_path
 
 
 def build_wheel(
@@ -43,7 +43,7 @@ def build_wheel(
 ) -> WheelReport:
     """Builds in a temporary copy, for `choice.gpu` or else SM121. The log goes to stderr."""
     patches = PatchSet(patch_set)
-    if platform and machine_for(platform, None).arch != machine_for(None, None).arch:
+    if platform and platform_for(platform, None).arch != platform_for(None, None).arch:
         raise Sm12xError(f"--build cannot cross-compile. Run it on a machine that is {platform}.")
     source = _sources(target, patches, engine, index_url)
     opened = open_target(source, patches, engine=engine)
@@ -76,7 +76,7 @@ def build_wheel(
     try:
         built = run_build(commands, work / "source", work / "wheel")
         _check_built(built, plan)
-        earlier = opened.tree.read(receipt_path(opened))
+        earlier = opened.tree.read(folder_receipt_path(opened.engine))
         receipt = wheel_receipt(plan, describe_input(source), earlier, gpu=toolchain.gpu)
         publish(Repack(built, {}), receipt, Path(output), plan, report)
     except Sm12xError as error:

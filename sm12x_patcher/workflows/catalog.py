@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.patchsets.fix import Fix, each
+from sm12x_patcher.patchsets.fix import Fix, as_tuple
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.text import decode
 
@@ -70,7 +70,7 @@ def _info(recipes: PatchSet, engine: Engine, fix: Fix) -> FixInfo:
 
 
 def _matches(fix: Fix, wanted: str) -> bool:
-    scopes = (name for site in fix.site for name in each(site.scope))
+    scopes = (name for site in fix.site for name in as_tuple(site.scope))
     about = (fix.id, fix.title, fix.symptom, fix.cause, *fix.errors, *fix.upstream, *scopes)
     return any(wanted in _plain(text) for text in about) or any(
         _plain(error) in wanted for error in fix.errors

@@ -11,13 +11,13 @@ from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change, FixPlan
 from sm12x_patcher.planning.planner import DEFAULTS, plan
+from sm12x_patcher.planning.undo import all_layers, without
 from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.report import Report, describe
 from sm12x_patcher.workflows.workspace import real_paths
 from sm12x_patcher.writing import messages
-from sm12x_patcher.writing.layers import all_layers, without
 from sm12x_patcher.writing.transaction import Folder, locked
 
 # Git's own mark of a patch mail. The null commit tells ours from those of `git format-patch`.

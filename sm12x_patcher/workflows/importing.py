@@ -11,7 +11,7 @@ from sm12x_patcher.diffs.series import Submission, read_series
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet
-from sm12x_patcher.planning.import_series import Layer, Stack
+from sm12x_patcher.planning.import_series import ImportSeries, SeriesEntry
 from sm12x_patcher.planning.imported_fix import plan_imported
 from sm12x_patcher.planning.model import new_bytes
 from sm12x_patcher.text import encode
@@ -106,14 +106,16 @@ def _fixes(root: Path, target: Target) -> list[Fix]:
     return PatchSet(root).fixes(target.engine) if (root / "recipes").is_dir() else []
 
 
-def _stack(target: Target, root: Path, earlier: list[Fix]) -> Stack:
-    stack = Stack(target)
+def _stack(target: Target, root: Path, earlier: list[Fix]) -> ImportSeries:
+    stack = ImportSeries(target)
     if earlier:
         recipes = PatchSet(root)
         for entry in plan_imported(target, recipes, earlier, {fix.id for fix in earlier}, None):
             if entry.changes:
                 patch = load_patches(recipes, target, entry.fix)[0]
-                stack.push(Layer(entry.fix.id, patch, entry.fix.requires), new_bytes(entry.changes))
+                stack.push(
+                    SeriesEntry(entry.fix.id, patch, entry.fix.requires), new_bytes(entry.changes)
+                )
     return stack
 
 
@@ -131,7 +133,7 @@ def _ids(series: list[Submission], fix_id: str | None) -> list[str]:
     return ids
 
 
-def _recipe(layer: Layer, submission: Submission, title: str, position: int) -> bytes:
+def _recipe(layer: SeriesEntry, submission: Submission, title: str, position: int) -> bytes:
     table = {
         "format": 1,
         "id": layer.id,

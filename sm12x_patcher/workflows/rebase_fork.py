@@ -17,10 +17,11 @@ from sm12x_patcher.planning.planner import DEFAULTS, plan
 from sm12x_patcher.system.git import GitError, Repository, safe_ref
 from sm12x_patcher.trees.layout import parse_version, tag_version
 from sm12x_patcher.trees.opening import open_target
+from sm12x_patcher.trees.receipts import DIGEST_TRAILER, FIX_TRAILER
 from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.rebase_report import RebaseReport, describe_fix
-from sm12x_patcher.writing import messages, receipt
+from sm12x_patcher.writing import receipt
 from sm12x_patcher.writing.base_commit import base_commit
 from sm12x_patcher.writing.commits import (
     commit_steps,
@@ -137,7 +138,7 @@ def _old_base(repository: Repository, fork: Target, new_base: str | None, given:
         if (commit := repository.commit_of(given)) is None or commit not in history:
             raise Sm12xError(f"--base {given} is not a commit under HEAD in {repository.folder}.")
         return commit
-    first_fix = repository.run("rev-list", f"--grep=^{messages.TRAILER}: ", "HEAD").split()[-1:]
+    first_fix = repository.run("rev-list", f"--grep=^{FIX_TRAILER}: ", "HEAD").split()[-1:]
     under = first_fix[0] if first_fix else "HEAD"
     candidates = {history[-1]}
     # A release tag may sit on a branch of its own, past the point shared with the new base.
@@ -160,7 +161,7 @@ def _old_base(repository: Repository, fork: Target, new_base: str | None, given:
 
 def _commits_since(repository: Repository, base: str) -> list[_Commit]:
     """Oldest first. As in `git rebase`, merges are flattened."""
-    keys = (messages.TRAILER, messages.DIGEST)
+    keys = (FIX_TRAILER, DIGEST_TRAILER)
     trailers = "".join(f"%(trailers:key={key},valueonly,separator=%x2c)%x1f" for key in keys)
     layout = f"--format=%H%x1f{trailers}%s"
     order = ["--reverse", "--topo-order", "--no-merges", "--no-show-signature"]

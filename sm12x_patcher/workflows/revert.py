@@ -9,11 +9,12 @@ from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import Change, new_bytes
 from sm12x_patcher.planning.planner import DEFAULTS, plan
+from sm12x_patcher.planning.undo import AppliedFix, all_layers, without
+from sm12x_patcher.trees.receipts import ReceiptEntry, folder_entries
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.report import Report, TargetReport, describe
 from sm12x_patcher.workflows.workspace import real_paths, workspace
 from sm12x_patcher.writing import receipt
-from sm12x_patcher.writing.layers import Layer, all_layers, without
 
 
 @dataclass
@@ -22,7 +23,7 @@ class _Undoing:
     ids: set[str] = field(default_factory=set)
     changes: dict[str, Change] = field(default_factory=dict)
     # What the folder's receipt holds afterwards.
-    entries: list[receipt.Entry] = field(default_factory=list)
+    entries: list[ReceiptEntry] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -72,9 +73,9 @@ def _plan_undoing(target: Target, recipes: PatchSet, choice: Choice, keep_edits:
 
     # A fix that stays, but lies on top of one that goes, is lifted and then applied afresh:
     # it may rely on an import that the other one brought.
-    lifted: list[Layer] = []
+    lifted: list[AppliedFix] = []
     job = _Undoing(target, ids)
-    recorded = receipt.folder_entries(target)
+    recorded = folder_entries(target)
     for layer in layers:
         if layer.id in ids or any(layer.paths & below.paths for below in lifted):
             lifted.append(layer)
@@ -102,7 +103,7 @@ def _plan_undoing(target: Target, recipes: PatchSet, choice: Choice, keep_edits:
     return job
 
 
-def _obstacles(target: Target, layer: Layer, keep_edits: bool) -> list[str]:
+def _obstacles(target: Target, layer: AppliedFix, keep_edits: bool) -> list[str]:
     stuck = [
         f"{layer.id} cannot be taken out of {target.real_path(path)}: {reason}. "
         f"Restore the file by hand or by a reinstall, or go on with --skip {layer.id}."
@@ -117,7 +118,7 @@ def _obstacles(target: Target, layer: Layer, keep_edits: bool) -> list[str]:
 
 
 def _new_receipt(job: _Undoing) -> dict[str, Change]:
-    unchanged = job.entries == receipt.folder_entries(job.target)
+    unchanged = job.entries == folder_entries(job.target)
     return {} if unchanged else receipt.rewritten(job.target, job.entries)
 
 

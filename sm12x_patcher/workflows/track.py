@@ -19,7 +19,7 @@ from sm12x_patcher.workflows.tracking.model import (
     latest_landing,
     regressions,
 )
-from sm12x_patcher.workflows.tracking.state_cache import Reader
+from sm12x_patcher.workflows.tracking.state_cache import StateCache
 
 if TYPE_CHECKING:
     from sm12x_patcher.workflows.tracking.from_git import History
@@ -42,7 +42,7 @@ def track(
     recipes = PatchSet(patch_set)
     owner = recipes.engine(engine)
     choice.check(recipes.fixes(owner))
-    reader = Reader(recipes, owner, [fix for fix in recipes.fixes(owner) if choice.shows(fix)])
+    reader = StateCache(recipes, owner, [fix for fix in recipes.fixes(owner) if choice.shows(fix)])
     since = since or owner.since or "0"
     wanted = _release_filter(since, pre)
     notices: list[str] = []

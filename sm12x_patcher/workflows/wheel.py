@@ -14,12 +14,13 @@ from sm12x_patcher.planning.model import Plan, State
 from sm12x_patcher.planning.planner import DEFAULTS
 from sm12x_patcher.planning.planner import plan as make_plan
 from sm12x_patcher.trees.opening import named_release, open_target
+from sm12x_patcher.trees.receipts import WHEEL_RECEIPT
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.wheels.choice import fetch_wheel
 from sm12x_patcher.wheels.output import publishing
-from sm12x_patcher.wheels.receipt import RECEIPT, describe_input, wheel_receipt
+from sm12x_patcher.wheels.receipt import describe_input, wheel_receipt
 from sm12x_patcher.wheels.repack import Repack
-from sm12x_patcher.wheels.tags import machine_for, parse_wheel_name
+from sm12x_patcher.wheels.tags import parse_wheel_name, platform_for
 from sm12x_patcher.workflows.archs import ArchsReport
 from sm12x_patcher.workflows.report import Report, describe
 
@@ -53,7 +54,7 @@ def wheel(
 ) -> WheelReport:
     """If a chosen fix has drifted, writes nothing unless `keep_going`."""
     patches = PatchSet(patch_set)
-    machine = machine_for(platform, python)
+    machine = platform_for(platform, python)
     source, notices = Path(target), list[str]()
     if release := named_release(target, patches, engine):
         source, notices = fetch_wheel(*release, machine, index_url)
@@ -83,7 +84,7 @@ def wheel(
     if dry_run:
         report.notices.append(f"This would write {Path(output, repack.filename)}.")
     else:
-        receipt = wheel_receipt(plan, given.result(), repack.read_metadata(RECEIPT))
+        receipt = wheel_receipt(plan, given.result(), repack.read_metadata(WHEEL_RECEIPT))
         publish(repack, receipt, Path(output), plan, report)
     return report
 

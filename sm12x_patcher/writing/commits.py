@@ -14,10 +14,11 @@ from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, Plan, State, Via, combine
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.system.git import GitError, Repository, data, quoted
+from sm12x_patcher.system.git import PLAIN_FILE, Blob, GitError, NewCommit, Repository
 from sm12x_patcher.text import encode
+from sm12x_patcher.trees.receipts import DIGEST_TRAILER, folder_entries
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.writing import messages, receipt
+from sm12x_patcher.writing import messages
 
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
@@ -26,10 +27,9 @@ _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase or am",
 }
-_PLAIN_FILE = "100644"
 
-# Real path -> mode and object id.
-_Listing = dict[str, tuple[str, str]]
+# By real path.
+_Listing = dict[str, Blob]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def prepare_commits(planned: Plan, patch_set: PatchSet, via: Via | None) -> Pend
     if not ours:
         return None
     paths = {*planned.changes, *(site.path for entry in ours for site in entry.sites)}
-    paths.update(path for entry in receipt.folder_entries(target) for path in entry.files)
+    paths.update(path for entry in folder_entries(target) for path in entry.files)
     head = repository.run("rev-parse", "HEAD")
 
     def steps_in(place: str, listing: _Listing) -> list[FixPlan]:
@@ -102,17 +102,17 @@ def prepare_commits(planned: Plan, patch_set: PatchSet, via: Via | None) -> Pend
                 )
         return other.steps
 
-    committed = _in_commit(repository, head)
+    committed = repository.files_in(head)
     if not (steps := steps_in("HEAD", committed)):
         return None
-    staged = _listing(repository.run("ls-files", "--stage", "-z"), id_column=1)
+    staged = repository.staged_files()
     same = all(staged.get(path) == committed.get(path) for path in map(target.real_path, paths))
     index_info = ""
     for path, change in combine(
         step.changes for step in (steps if same else steps_in("the index", staged))
     ).items():
         real = target.real_path(path)
-        mode = "0" if change.after is None else staged.get(real, (_PLAIN_FILE,))[0]
+        mode = "0" if change.after is None else _mode(staged, real)
         blob = repository.run("hash-object", "-w", "--stdin", stdin=change.after or b"")
         index_info += f"{mode} {blob}\t{real}\0"
     tip = commit_steps(repository, head, target, steps)
@@ -122,28 +122,29 @@ def prepare_commits(planned: Plan, patch_set: PatchSet, via: Via | None) -> Pend
 def commit_steps(
     repository: Repository, parent: str, target: Target, steps: Sequence[FixPlan]
 ) -> str:
-    """The last of the new commits. No branch, index or work tree changes."""
-    listing = _in_commit(repository, parent)
-    author, committer = (_identity(repository, role) for role in ("AUTHOR", "COMMITTER"))
-    scratch = "refs/sm12x/pending"
-    stream = [encode(f"reset {scratch}\nfrom {parent}\n")]
+    """Store one commit for each fix, and return the last. No branch, index or work tree changes."""
+    if not steps:
+        return parent
+    listing = repository.files_in(parent)
+    user, committer = _identity(repository, "AUTHOR"), _identity(repository, "COMMITTER")
+    commits = []
     for step in steps:
-        wrote = messages.author(step.fix)
-        by = f"{wrote[0]} <{wrote[1]}>{author.rpartition('>')[2]}" if wrote else author
-        stream.append(encode(f"commit {scratch}\nmark :1\nauthor {by}\ncommitter {committer}\n"))
-        digest = f"{messages.DIGEST}: {messages.digest(step.changes.values())}\n"
+        author = user
+        if named := messages.author(step.fix):
+            name, address = named
+            author = f"{name} <{address}>{user.rpartition('>')[2]}"
+        digest = f"{DIGEST_TRAILER}: {messages.digest(step.changes.values())}\n"
         message = f"{messages.subject(step.fix)}\n\n{messages.body(step.fix)}{digest}"
-        stream.append(data(encode(message)))
-        for path, change in step.changes.items():
-            real = target.real_path(path)
-            if change.after is None:
-                stream.append(encode(f"D {quoted(real)}\n"))
-            else:
-                mode = listing.get(real, (_PLAIN_FILE,))[0]
-                stream += [encode(f"M {mode} inline {quoted(real)}\n"), data(change.after)]
-    # Resetting to the null id leaves no ref behind.
-    stream.append(encode(f"\nget-mark :1\nreset {scratch}\nfrom {'0' * len(parent)}\n"))
-    return repository.run("fast-import", "--quiet", stdin=b"".join(stream)) if steps else parent
+        files = [
+            (target.real_path(path), _mode(listing, target.real_path(path)), change.after)
+            for path, change in step.changes.items()
+        ]
+        commits.append(NewCommit(author, committer, message, files))
+    return repository.write_commits(parent, commits)
+
+
+def _mode(listing: _Listing, path: str) -> str:
+    return listing[path].mode if path in listing else PLAIN_FILE
 
 
 def digest_of(repository: Repository, commit: str) -> str:
@@ -168,19 +169,10 @@ def _identity(repository: Repository, role: str) -> str:
         return "{} <{}> {} +0000".format(*messages.NOBODY, int(time.time()))
 
 
-def _in_commit(repository: Repository, commit: str) -> _Listing:
-    return _listing(repository.run("ls-tree", "-r", "-z", commit), id_column=2)
-
-
-def _listing(output: str, id_column: int) -> _Listing:
-    rows = (line.partition("\t") for line in output.split("\0") if line)
-    return {path: (fields[:6], fields.split()[id_column]) for fields, _, path in rows}
-
-
 def _contents(
     repository: Repository, target: Target, listing: _Listing, paths: Iterable[str]
 ) -> dict[str, bytes | None]:
     entries = {path: listing.get(target.real_path(path)) for path in paths}
-    ids = {path: entry[1] for path, entry in entries.items() if entry}
+    ids = {path: entry.id for path, entry in entries.items() if entry}
     blobs = dict(zip(ids, repository.read_objects(list(ids.values())), strict=True))
     return {path: blobs.get(path) for path in entries}

@@ -1,6 +1,5 @@
 """Single steps on files below a root: the parts that a transaction is made of."""
 
-import hashlib
 import os
 from contextlib import suppress
 from glob import escape
@@ -8,10 +7,6 @@ from pathlib import Path, PurePosixPath
 from stat import S_IMODE
 
 from sm12x_patcher.errors import Sm12xError
-
-
-def fingerprint(data: bytes | None) -> str | None:
-    return None if data is None else hashlib.sha256(data).hexdigest()
 
 
 def inside(root: Path, path: str) -> Path:

@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from email.utils import parseaddr
 
 from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.trees.receipts import FIX_TRAILER
 
-TRAILER = "Sm12x-Fix"
-DIGEST = "Sm12x-Digest"
 NOBODY = ("sm12x", "sm12x@localhost")
 # What `git am` and `patch` would take for the end of the message or the start of a diff.
 _DIFF_LIKE = re.compile(r"(?m)^(?=---|\+\+\+|\*\*\*|@@|diff -|Index: |Prereq: |From[ :]|Subject:)")
@@ -32,7 +31,7 @@ def body(fix: Fix, *, ours: bool = True) -> str:
     trailers = [
         f"Upstream-Status: {fix.upstream_status}{landed}",
         *(f"Link: {link}" for link in fix.upstream),
-        *([f"{TRAILER}: {fix.id}"] if ours else []),
+        *([f"{FIX_TRAILER}: {fix.id}"] if ours else []),
     ]
     paragraphs.append("\n".join(" ".join(line.split()) for line in trailers))
     return _DIFF_LIKE.sub("> ", "\n\n".join(paragraphs)) + "\n"

@@ -5,15 +5,13 @@ from collections.abc import Mapping
 import tomlkit
 from tomlkit.items import AoT, Table
 
-from sm12x_patcher.text import decode, encode
+from sm12x_patcher.text import decode, encode, newline_of, split_bom, with_newline
 
 
 def with_keys(data: bytes, values: Mapping[str, str | None]) -> bytes:
     """Sets top-level keys; None removes one."""
-    text = decode(data)
-    mark = "\ufeff" if text.startswith("\ufeff") else ""
-    ending = "\r\n" if "\r\n" in text else "\n"
-    document = tomlkit.parse(text.removeprefix(mark).replace(ending, "\n"))
+    bom, text = split_bom(decode(data))
+    document = tomlkit.parse(with_newline(text, "\n"))
     added = {key: value for key, value in values.items() if value and key not in document}
     for key, value in values.items():
         if value is None:
@@ -26,4 +24,4 @@ def with_keys(data: bytes, values: Mapping[str, str | None]) -> bytes:
             item for key, item in document.body if key and not isinstance(item, Table | AoT)
         )
         last.trivia.trail = "\n" + tomlkit.dumps(added)
-    return encode(mark + document.as_string().replace("\n", ending))
+    return encode(bom + with_newline(document.as_string(), newline_of(text)))

@@ -15,9 +15,10 @@ from pathlib import Path
 import msgspec
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
+from sm12x_patcher.text import fingerprint
+from sm12x_patcher.trees.receipts import STATE_FOLDER
 from sm12x_patcher.writing import files
 
-STATE = ".sm12x"
 _DRAFT, _JOURNAL, _DONE = "journal.draft", "journal.pending", "journal.done"
 
 # Path below the root -> its bytes before and after. None stands for no file.
@@ -27,7 +28,7 @@ _Journal = dict[str, tuple[str | None, str | None]]
 
 def interrupted(root: Path) -> bool:
     """Whether the files are as an unfinished run left them."""
-    return (root / STATE / _JOURNAL).exists()
+    return (root / STATE_FOLDER / _JOURNAL).exists()
 
 
 @contextmanager
@@ -54,7 +55,7 @@ class Folder:
         self.root = root
         # What became of an interrupted run, for the user.
         self.notices: list[str] = []
-        self._state = files.inside(root, f"{STATE}/{_JOURNAL}").parent
+        self._state = files.inside(root, f"{STATE_FOLDER}/{_JOURNAL}").parent
 
     def read(self, path: str) -> bytes | None:
         return files.read(files.inside(self.root, path))
@@ -93,7 +94,7 @@ class Folder:
             self.recover()
 
     def _replace_all(self, changes: Changes) -> None:
-        self._begin({path: tuple(map(files.fingerprint, pair)) for path, pair in changes.items()})
+        self._begin({path: tuple(map(fingerprint, pair)) for path, pair in changes.items()})
         places = {files.inside(self.root, path): pair for path, pair in changes.items()}
         for place, pair in places.items():
             place.parent.mkdir(parents=True, exist_ok=True)
@@ -148,8 +149,8 @@ class Folder:
     def _undo(self, path: str, before: str | None, after: str | None) -> None:
         place = files.inside(self.root, path)
         old = _staged(place)[0]
-        found = files.fingerprint(files.read(place))
-        if found == after and files.fingerprint(files.read(old)) == before:
+        found = fingerprint(files.read(place))
+        if found == after and fingerprint(files.read(old)) == before:
             files.drop_bytecode(place)
             if before is None:
                 place.unlink()

@@ -8,7 +8,7 @@ from textwrap import indent
 import pytest
 
 from sm12x_patcher.analysis.evaluator import Frame
-from sm12x_patcher.analysis.machine import GPUS, SM12X, Machine
+from sm12x_patcher.analysis.scenario import GPUS, SM12X, GpuScenario
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.analysis.values import truth
 from sm12x_patcher.patchsets.engine import Gates
@@ -63,7 +63,7 @@ def test_the_evaluator_agrees_with_python():
         module = project.module(PATH)
         for sm in GPUS:
             flags = FLAGS[(seed + sm) % len(FLAGS)]
-            machine = Machine(project, Gates(), sm, {k: str(v) for k, v in flags.items()})
+            machine = GpuScenario(project, Gates(), sm, {k: str(v) for k, v in flags.items()})
             answer = truth(Frame.of(machine, module).value(module.tree.body[-1].body[0].value))
             answered[isinstance(answer, bool)] += 1
             assert answer is not (not loaded(text, sm)["gate"](**flags)), (gate, sm, flags)

@@ -6,7 +6,8 @@ import ast
 import pytest
 
 from sm12x_patcher.diffs.carry.patch import record_patch
-from sm12x_patcher.diffs.carry.verdict import Drift, Verdict
+from sm12x_patcher.diffs.carry.verdict import Presence
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.planning.imported_fix import carry_soundly
 from sm12x_patcher.trees.target import Target
@@ -64,10 +65,10 @@ def carry(base, ours, theirs):
         carried = carry_soundly(patch, target, target.tree)
     except Drift:
         return "drifted"
-    if carried.verdict is not Verdict.NEEDED:
-        return "landed" if carried.verdict is Verdict.PRESENT else "drifted"
+    if carried.verdict is not Presence.NEEDED:
+        return "landed" if carried.verdict is Presence.PRESENT else "drifted"
     again = patch.carry(target, Overlay(target.tree, carried.changes))
-    assert again.verdict is not Verdict.NEEDED
+    assert again.verdict is not Presence.NEEDED
     return {path: data.decode() for path, data in carried.changes.items()}
 
 

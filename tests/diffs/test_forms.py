@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sm12x_patcher.diffs.series import read_series
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.planning.import_series import Stack
+from sm12x_patcher.planning.import_series import ImportSeries
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree
 from tests.support.folders import sources, write
@@ -134,7 +134,7 @@ def test_damaged_diff_gives_a_result_inside_the_target_or_an_error(tmp_path_fact
     path = tmp_path_factory.getbasetemp() / "damaged.patch"
     path.write_text(text, errors="surrogateescape", newline="")
     engine = Engine(format=1, name="toy", package="toy", pin="1")
-    stack = Stack(Target(engine, MemoryTree({PATH: TILE.encode()}), has_sources=True))
+    stack = ImportSeries(Target(engine, MemoryTree({PATH: TILE.encode()}), has_sources=True))
     try:
         for number, submission in enumerate(read_series(path)):
             stack.add(str(number), submission.files, str(path))

@@ -1,6 +1,6 @@
 import pytest
 
-from sm12x_patcher.analysis.soundness import unsound
+from sm12x_patcher.analysis.soundness import why_invalid
 
 SOURCE = """\
 import os
@@ -32,10 +32,10 @@ def size(n):
     ],
 )
 def test_only_new_faults_count(old, new, reason):
-    found = unsound("t.py", SOURCE.encode(), SOURCE.replace(old, new).encode())
+    found = why_invalid("t.py", SOURCE.encode(), SOURCE.replace(old, new).encode())
     assert found is None if reason is None else reason in found
 
 
 def test_file_that_never_parsed_is_not_judged():
-    assert unsound("t.py", b"def (:\na\n", b"def (:\nb\n") is None
-    assert "no longer parse" in unsound("t.py", None, b"def (:\n")
+    assert why_invalid("t.py", b"def (:\na\n", b"def (:\nb\n") is None
+    assert "no longer parse" in why_invalid("t.py", None, b"def (:\n")

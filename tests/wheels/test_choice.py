@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.trees.index import IndexFile
 from sm12x_patcher.wheels.choice import best_wheel
-from sm12x_patcher.wheels.tags import machine_for
+from sm12x_patcher.wheels.tags import platform_for
 from tests.support.toy_wheels import make_wheel
 
-SPARK = machine_for("manylinux_2_39_aarch64", "3.12")
+SPARK = platform_for("manylinux_2_39_aarch64", "3.12")
 ABI3 = "1.0-cp38-abi3-manylinux_2_28_aarch64"
 
 
@@ -58,10 +58,10 @@ def test_names_the_choices_when_none_fits():
 @pytest.mark.parametrize(("platform", "python"), [("arm", None), ("aarch64", "312")])
 def test_bad_machine(platform, python):
     with pytest.raises(Sm12xError, match=r"--platform|--python"):
-        machine_for(platform, python)
+        platform_for(platform, python)
 
 
-HERE = machine_for(None, None)
+HERE = platform_for(None, None)
 OURS = f"cp3{HERE.python[1]}"
 TAGS = st.builds(
     "{}{}-{}".format,

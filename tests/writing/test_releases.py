@@ -7,12 +7,12 @@ import pytest
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import new_bytes
 from sm12x_patcher.planning.planner import plan
+from sm12x_patcher.planning.undo import all_layers, without
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.workflows.apply import apply
 from sm12x_patcher.workflows.init import init
 from sm12x_patcher.workflows.rebase import rebase
 from sm12x_patcher.workflows.verify import verify
-from sm12x_patcher.writing.layers import all_layers, without
 from tests.releases import RELEASES, unpacked
 from tests.support.folders import snapshot, sources, write
 from tests.support.git import commit, git, quilt_push, subjects

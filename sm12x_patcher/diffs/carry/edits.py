@@ -29,7 +29,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Edit:
+class StatementChange:
     old: Run
     new: Run
     # One statement or header is reworded, and what it holds is no part of the edit.
@@ -40,7 +40,7 @@ class Edit:
         return (self.old.nodes or self.new.nodes)[0].brief
 
 
-def compare(base: Node, ours: Node) -> Iterator[Edit | tuple[Node, Node]]:
+def compare(base: Node, ours: Node) -> Iterator[StatementChange | tuple[Node, Node]]:
     """The edits, and the pairs of statements that stay."""
     old, new = base.children, ours.children
     pairs = pair(old, new, lenient=True)
@@ -60,10 +60,12 @@ def compare(base: Node, ours: Node) -> Iterator[Edit | tuple[Node, Node]]:
         ):
             same += 1
         if i < end - same or j < stop - same:
-            yield Edit(Run(base, i, end - same), Run(ours, j, stop - same))
+            yield StatementChange(Run(base, i, end - same), Run(ours, j, stop - same))
         if end < len(old):
             yield old[end], new[stop]
             if old[end].key != new[stop].key:
-                yield Edit(Run(base, end, end + 1), Run(ours, stop, stop + 1), rewrite=True)
+                yield StatementChange(
+                    Run(base, end, end + 1), Run(ours, stop, stop + 1), rewrite=True
+                )
             yield from compare(old[end], new[stop])
         i, j = end + 1, stop + 1

@@ -7,15 +7,16 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import pairwise
 
-from sm12x_patcher.diffs.carry.tokens import is_code, reindent, scan, words
+from sm12x_patcher.diffs.carry.tokens import is_code, reindent, tokenize, words
+from sm12x_patcher.text import Overlap, splice
 
-Patch = tuple[int, int, str]
+Splice = tuple[int, int, str]
 _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
 _BEFORE_VALUE = ("=", "if", "elif", "while", "return", "assert")
 _LOOSER_THAN_OR = {"if", "lambda", "for", "yield", ",", ":", ":="}
 
 
-class Conflict(Exception):
+class _NoMerge(Exception):
     pass
 
 
@@ -104,26 +105,20 @@ class Element:
         if value.shape == ["(", ")"]:
             value = Element(self.source, value.tokens[1:-1])
         if _LOOSER_THAN_OR & set(value.shape) or (self.shape[at - 1] == "if" and at > 1):
-            raise Conflict
+            raise _NoMerge
         return [token[0] for token in self.tokens[: self.outer[at]]], value
 
 
 def merge_elements(base: str, ours: str, theirs: str) -> str | None:
     """`theirs` with the change made, which is `theirs` if it has it. None on a conflict."""
-    sides = (Element(text, list(filter(is_code, scan(text)))) for text in (base, ours, theirs))
+    sides = (Element(text, list(filter(is_code, tokenize(text)))) for text in (base, ours, theirs))
     try:
-        patches = sorted(_merge(*sides), key=lambda patch: patch[:2])
-    except Conflict:
+        return splice(theirs, _merge(*sides))
+    except (_NoMerge, Overlap):
         return None
-    limit = len(theirs)
-    for start, end, text in reversed(patches):
-        if end > limit:
-            return None
-        theirs, limit = theirs[:start] + text + theirs[end:], start
-    return theirs
 
 
-def _merge(base: Element, ours: Element, theirs: Element) -> Iterator[Patch]:
+def _merge(base: Element, ours: Element, theirs: Element) -> Iterator[Splice]:
     if ours.key in (base.key, theirs.key):
         return
     if theirs.key == base.key:
@@ -137,27 +132,27 @@ def _merge(base: Element, ours: Element, theirs: Element) -> Iterator[Patch]:
         old, new = base.inside(at), ours.inside(at)
         if [item.key for item in old] != [item.key for item in new]:
             if theirs.shape[: at + 2] != base.shape[: at + 2]:
-                raise Conflict
+                raise _NoMerge
             found = theirs.inside(at)
             alone = len(old) == len(new) == len(found) == 1
             yield from _merge(old[0], new[0], found[0]) if alone else _merge_group(old, new, found)
 
 
-def _merge_operands(sides: tuple[Element, ...]) -> Iterator[Patch]:
+def _merge_operands(sides: tuple[Element, ...]) -> Iterator[Splice]:
     heads, values = zip(*(side.value() for side in sides), strict=True)
     own, found = values[0].shape + values[1].shape, values[2].shape
     joint = next((j for shape in (own, found) for j in ("or", "and") if j in shape), None)
     if joint is None or (joint == "and" and "or" in found) or any(h != heads[0] for h in heads):
-        raise Conflict
+        raise _NoMerge
     base, ours, theirs = (value.split(joint) for value in values)
     if not {item.key for item in base + ours} & {item.key for item in theirs}:
-        raise Conflict
+        raise _NoMerge
     yield from _merge_group(base, ours, theirs)
 
 
 def _merge_group(
     base: list[Element], ours: list[Element], theirs: list[Element]
-) -> Iterator[Patch]:
+) -> Iterator[Splice]:
     was, now = ([element.label for element in side] for side in (base, ours))
     for tag, i, end, j, stop in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
         if tag == "equal":
@@ -170,7 +165,7 @@ def _merge_group(
         if any(element.label in there for element in added):
             found = [theirs[_require(element, ours, theirs)].key for element in added]
             if found != [e.key for e in added] or any(e.label in there for e in removed):
-                raise Conflict
+                raise _NoMerge
         elif removed and (added or any(element.label in there for element in removed)):
             yield _replace(removed, added, base, theirs)
         else:
@@ -179,34 +174,34 @@ def _merge_group(
             if added:
                 yield _insert(added, j, above, below, theirs)
             elif above is None or above + 1 != below:
-                raise Conflict  # Gone, but so are the neighbours that would show why.
+                raise _NoMerge  # Gone, but so are the neighbours that would show why.
 
 
 def _replace(
     removed: list[Element], added: list[Element], base: list[Element], theirs: list[Element]
-) -> Patch:
+) -> Splice:
     first = _require(removed[0], base, theirs)
     run = theirs[first : first + len(removed)]
     if [element.key for element in run] != [element.key for element in removed]:
-        raise Conflict
+        raise _NoMerge
     if added:
         return run[0].start, run[-1].end, _joined(added, run[0])
     if first + len(run) < len(theirs):
         return run[0].lead, theirs[first + len(run)].lead, ""
     if first == 0:
-        raise Conflict
+        raise _NoMerge
     return theirs[first - 1].end, run[-1].end, ""
 
 
 def _insert(
     added: list[Element], index: int, above: int | None, below: int | None, theirs: list[Element]
-) -> Patch:
+) -> Splice:
     # After what upstream has added there, so that its callers' positions stay right.
     at = above + 1 if below is None and above is not None else below
     if at is None or not theirs or (above is None and at < len(theirs)):
-        raise Conflict
+        raise _NoMerge
     if added[0].positional and not at == index == below:
-        raise Conflict
+        raise _NoMerge
     if at < len(theirs):
         return theirs[at].lead, theirs[at].lead, _joined(added, theirs[at]) + theirs[at].separator
     return theirs[-1].end, theirs[-1].end, theirs[-1].separator + _joined(added, theirs[-1])
@@ -223,7 +218,7 @@ def _find(element: Element, own: list[Element], theirs: list[Element]) -> int | 
 
 def _require(element: Element, own: list[Element], theirs: list[Element]) -> int:
     if (index := _find(element, own, theirs)) is None:
-        raise Conflict
+        raise _NoMerge
     return index
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 from sm12x_patcher.diffs.carry.presence import holds
 from sm12x_patcher.diffs.carry.python import NO_FILE, SEVERAL, carry_python, moved_file, source
 from sm12x_patcher.diffs.carry.record import FileRecord, digest
-from sm12x_patcher.diffs.carry.statements import Node, outline
-from sm12x_patcher.diffs.carry.verdict import Carried, Drift, Verdict
-from sm12x_patcher.diffs.exact import Lines, Mismatch, apply_hunks, locate
+from sm12x_patcher.diffs.carry.statements import Node, parse_statements
+from sm12x_patcher.diffs.carry.verdict import Carried, Presence
+from sm12x_patcher.diffs.exact import Lines, Mismatch, apply_hunks, find_hunk
 from sm12x_patcher.diffs.model import FileDiff, Hunk
-from sm12x_patcher.text import decode, encode, split_lines
+from sm12x_patcher.errors import Drift
+from sm12x_patcher.text import BOM, decode, encode, split_lines
 from sm12x_patcher.trees.tree import Overlay, Tree
 
 CONTEXT = "the lines of a hunk are not there"
@@ -27,26 +28,26 @@ def carry_file(file: FileDiff, record: FileRecord | None, tree: Tree) -> Carried
     data = tree.read(old)
     if tree.read(new) is not None:
         result = _edit(file, record, tree)
-        if (data is not None and not file.copy) or Verdict.NEEDED in result.verdicts:
+        if (data is not None and not file.copy) or Presence.NEEDED in result.verdicts:
             raise _drift(EXISTS, new)
         return result
     if data is None:
         raise _drift(NO_FILE, old)
     moves: dict[str, bytes | None] = {new: data} if file.copy else {new: data, old: None}
     edited = _edit(file, record, Overlay(tree, moves))
-    return Carried([Verdict.NEEDED], moves | edited.changes, [(old, 1)])
+    return Carried([Presence.NEEDED], moves | edited.changes, [(old, 1)])
 
 
 def _create(file: FileDiff, tree: Tree) -> Carried:
     wanted = encode("".join(line for hunk in file.hunks for line in hunk.new))
     found = tree.read(file.path)
     if found is None:
-        return Carried([Verdict.NEEDED], {file.path: wanted}, [(file.path, 1)])
+        return Carried([Presence.NEEDED], {file.path: wanted}, [(file.path, 1)])
     # Upstream's file may have grown since, but an empty one of ours shows nothing.
     same, python = digest(found) == digest(wanted), file.path.endswith(".py")
     if same or (python and holds(*_outlines(wanted, found))):
-        telling = same or outline(source(wanted)).children
-        return Carried([Verdict.PRESENT if telling else Verdict.VANISHED], {}, [(file.path, 1)])
+        telling = same or parse_statements(source(wanted)).children
+        return Carried([Presence.PRESENT if telling else Presence.VANISHED], {}, [(file.path, 1)])
     raise _drift(EXISTS, file.path, ("", decode(wanted), decode(found)))
 
 
@@ -60,22 +61,22 @@ def _delete(file: FileDiff, tree: Tree) -> Carried:
         kind = (name[name.rfind(".") :],)
         top = folder.partition("/")[0]
         gone = longest and tree.paths(folder) and not tree.search([longest], top, kind)
-        return Carried([Verdict.PRESENT if gone else Verdict.VANISHED])
+        return Carried([Presence.PRESENT if gone else Presence.VANISHED])
     ours, theirs = _outlines(wanted, found) if file.path.endswith(".py") else (None, None)
     if digest(found) == digest(wanted) or (ours and theirs and ours.whole == theirs.whole):
-        return Carried([Verdict.NEEDED], {file.path: None}, [(file.path, 1)])
+        return Carried([Presence.NEEDED], {file.path: None}, [(file.path, 1)])
     raise _drift(DIFFERS, file.path, (decode(wanted), "", decode(found)))
 
 
 def _edit(file: FileDiff, record: FileRecord | None, tree: Tree) -> Carried:
     path, data = file.path, tree.read(file.path)
     if not file.hunks:
-        return Carried([Verdict.PRESENT], {}, [(path, 1)])
+        return Carried([Presence.PRESENT], {}, [(path, 1)])
     if record and data is not None and digest(data) in (record.before, record.after):
         places = [(path, (hunk.offset or 0) + _context_above(hunk) + 1) for hunk in file.hunks]
         if digest(data) == record.after:
-            return Carried([Verdict.PRESENT], {}, places)
-        return Carried([Verdict.NEEDED], {path: _apply(file, data)}, places)
+            return Carried([Presence.PRESENT], {}, places)
+        return Carried([Presence.NEEDED], {path: _apply(file, data)}, places)
     if record and (record.units or any(record.imports)):
         return carry_python(path, record, tree)
     if data is None:
@@ -86,7 +87,7 @@ def _edit(file: FileDiff, record: FileRecord | None, tree: Tree) -> Carried:
 
 
 def _by_text(file: FileDiff, data: bytes) -> Carried:
-    lines = Lines(split_lines(decode(data).removeprefix("\ufeff")))
+    lines = Lines(split_lines(decode(data).removeprefix(BOM)))
     result, needed = Carried(), []
     for hunk in file.hunks:
         old, new = (_locate(side, lines, file.path) for side in (hunk, hunk.reversed()))
@@ -101,7 +102,7 @@ def _by_text(file: FileDiff, data: bytes) -> Carried:
             start = _nearest(hunk, lines)
             theirs = "".join(lines.lines[start : start + len(hunk.old)])
             raise _drift(CONTEXT, file.path, (*_sides(hunk), theirs), start + 1)
-        result.verdicts.append(Verdict.PRESENT if old is None else Verdict.NEEDED)
+        result.verdicts.append(Presence.PRESENT if old is None else Presence.NEEDED)
         result.places.append((file.path, start + _context_above(hunk) + 1))
         needed += [] if old is None else [hunk]
     if needed:
@@ -111,7 +112,7 @@ def _by_text(file: FileDiff, data: bytes) -> Carried:
 
 def _locate(hunk: Hunk, lines: Lines, path: str) -> int | None:
     try:
-        return locate(hunk, lines, path)
+        return find_hunk(hunk, lines, path)
     except Mismatch as mismatch:
         if mismatch.ambiguous:
             first = lines.find(hunk.old)[0] + 1
@@ -142,7 +143,7 @@ def _sides(hunk: Hunk) -> tuple[str, str]:
 
 
 def _outlines(ours: bytes, theirs: bytes) -> tuple[Node, Node]:
-    return outline(source(ours)), outline(source(theirs))
+    return parse_statements(source(ours)), parse_statements(source(theirs))
 
 
 def _drift(kind: str, path: str, sides: tuple[str, str, str] | None = None, line: int = 1) -> Drift:

@@ -3,8 +3,9 @@
 import ast
 from typing import NamedTuple
 
-from sm12x_patcher.diffs.carry.statements import Node, outline
-from sm12x_patcher.diffs.carry.verdict import Drift
+from sm12x_patcher.diffs.carry.statements import Node, parse_statements
+from sm12x_patcher.errors import Drift
+from sm12x_patcher.text import splice_lines
 
 TAKEN = "a name that the patch imports comes from another module here"
 
@@ -36,37 +37,37 @@ class ImportChange:
     """`before` and `after` hold the import statements that differ."""
 
     def __init__(self, before: str, after: str) -> None:
-        self._old, self._new = outline(before).children, outline(after).children
+        self._old, self._new = parse_statements(before).children, parse_statements(after).children
         old, new = bindings(*self._old), bindings(*self._new)
         self.added = [binding for binding in new if binding not in old]
         self.removed = [binding for binding in old if binding not in new]
 
     def is_done(self, text: str) -> bool:
-        there = set(bindings(*outline(text).children))
+        there = set(bindings(*parse_statements(text).children))
         return there >= set(self.added) and not there & set(self.removed)
 
     def is_enough(self, text: str) -> bool:
         """Whether each added name is imported, and not from where the patch took it away."""
-        there = set(bindings(*outline(text).children)) - set(self.removed)
+        there = set(bindings(*parse_statements(text).children)) - set(self.removed)
         return {binding.local for binding in self.added} <= {binding.local for binding in there}
 
     def carry(self, text: str) -> str:
         for new in self._new:
             text = self._add(text, new)
-        for node in reversed(outline(text).children):
+        for node in reversed(parse_statements(text).children):
             if set(bindings(node)) & set(self.removed):
                 left = [binding for binding in bindings(node) if binding not in self.removed]
                 text = _replace(node, node.start, node.stop, _reworded(node, left))
         return text
 
     def _add(self, text: str, new: Node) -> str:
-        root = outline(text)
+        root = parse_statements(text)
         there = bindings(*root.children)
         wanted = [b for b in bindings(new) if b in self.added and b not in there]
         taken = {binding.local for binding in there if binding not in self.removed} - {"*"}
         for binding in wanted:
             if binding.local in taken:
-                raise Drift(TAKEN, f"`{binding.local}`")
+                raise Drift(TAKEN, subject=f"`{binding.local}`")
         if not wanted:
             return text
         olds = {old.key for old in self._old if old.head == new.head}
@@ -74,7 +75,9 @@ class ImportChange:
         if kin and "*" not in kin[0].text + new.text:
             node = kin[0]
             code = new.text if node.key in olds else _reworded(node, bindings(node) + wanted)
-            if set(bindings(node)) - set(self.removed) <= set(bindings(*outline(code).children)):
+            if set(bindings(node)) - set(self.removed) <= set(
+                bindings(*parse_statements(code).children)
+            ):
                 return _replace(node, node.start, node.stop, code)
         line = _line_for(new, root)
         return _replace(root, line, line, new.text if wanted == bindings(new) else _code(wanted))
@@ -112,7 +115,4 @@ def _code(names: list[Binding], opening: str = "", comma: str = ", ", closing: s
 
 
 def _replace(node: Node, start: int, end: int, code: str) -> str:
-    lines = node.lines
-    if lines and lines[0].endswith("\r\n"):
-        code = code.replace("\r\n", "\n").replace("\n", "\r\n")
-    return "".join([*lines[:start], code, *lines[end:]])
+    return splice_lines(node.lines, [(start, end, code)])

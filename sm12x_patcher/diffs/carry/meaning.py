@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sm12x_patcher.diffs.carry.import_changes import bindings
 from sm12x_patcher.diffs.carry.scope import ScopeChange
-from sm12x_patcher.diffs.carry.statements import Node, decorated, definitions, outline
+from sm12x_patcher.diffs.carry.statements import Node, decorated, definitions, parse_statements
 
 
 class Unit(Struct, frozen=True, omit_defaults=True):
@@ -27,7 +27,7 @@ class Unit(Struct, frozen=True, omit_defaults=True):
 
 def describe(before: str, after: str) -> tuple[list[Unit], tuple[str, str]]:
     """The changed scopes, and the import statements that differ, before and after."""
-    old, new = outline(before), outline(after)
+    old, new = parse_statements(before), parse_statements(after)
     gone, come = _own_imports(old, new), _own_imports(new, old)
     imports = "".join(node.text for node in gone), "".join(node.text for node in come)
     return list(_units("", old, new, gone + come)), imports

@@ -13,11 +13,12 @@ from sm12x_patcher.diffs.carry.meaning import describe
 from sm12x_patcher.diffs.carry.providers import new_imports
 from sm12x_patcher.diffs.carry.python import carry_python, holders, namesakes, parses, source
 from sm12x_patcher.diffs.carry.record import FORMAT, FileRecord, Record, digest
-from sm12x_patcher.diffs.carry.statements import outline
-from sm12x_patcher.diffs.carry.verdict import Carried, Drift, Verdict
+from sm12x_patcher.diffs.carry.statements import parse_statements
+from sm12x_patcher.diffs.carry.verdict import Carried, Presence
 from sm12x_patcher.diffs.make import make_hunks, write_diff
 from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.text import encode
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree, Overlay, Tree, is_below
@@ -29,7 +30,7 @@ _COMPILED = re.compile(r".*(\.(c|cc|cpp|cxx|cu|cuh|h|hpp|inl|cmake|rs|jinja)|CMa
 
 
 @dataclass(frozen=True)
-class Patch:
+class RecordedDiff:
     files: list[FileDiff]
     record: Record
 
@@ -67,11 +68,11 @@ class Patch:
                 total.verdicts += found.verdicts
                 total.places += found.places
                 total.changes |= found.changes
-        if {Verdict.NEEDED, Verdict.LOOSE} <= set(total.verdicts):
+        if {Presence.NEEDED, Presence.LOOSE} <= set(total.verdicts):
             raise Drift(PARTLY, places=total.places)
         for name, exists in new_imports(tree, total.changes) if self.record.provided else ():
             if name in self.record.provided and not exists:
-                raise Drift(NOT_PROVIDED, f"`{name}`", places=total.places)
+                raise Drift(NOT_PROVIDED, subject=f"`{name}`", places=total.places)
         for file, record in extras if total.changes else ():
             try:
                 total.changes |= carry_file(file, record, Overlay(tree, total.changes)).changes
@@ -104,7 +105,7 @@ def record_patch(
     original: Iterable[FileDiff] = (),
     unchecked: Iterable[FileDiff] = (),
     spare: Iterable[FileDiff] = (),
-) -> Patch:
+) -> RecordedDiff:
     """`original` tells which files are renamed or copied. The base lacks the files of the rest."""
     moves = {
         file.path: file
@@ -129,7 +130,7 @@ def record_patch(
     files += unchecked
     diff = digest(encode(write_diff(files)))
     provided = tuple(name for name, exists in new_imports(base, changes) if exists)
-    return Patch(files, Record(FORMAT, diff, records, write_diff(spare), provided))
+    return RecordedDiff(files, Record(FORMAT, diff, records, write_diff(spare), provided))
 
 
 def _record_file(base: Tree, path: str, before: bytes, after: bytes) -> FileRecord:
@@ -157,5 +158,5 @@ def _reproduces(record: FileRecord, path: str, before: bytes, after: bytes) -> b
 
 
 def _gist(data: bytes) -> tuple[list[str], set[Binding]]:
-    nodes = outline(source(data)).children
+    nodes = parse_statements(source(data)).children
     return [node.whole for node in nodes if not bindings(node)], set(bindings(*nodes))

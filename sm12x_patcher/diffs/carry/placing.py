@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from sm12x_patcher.diffs.carry.correspondence import Correspondence, crossed
-from sm12x_patcher.diffs.carry.edits import Edit
+from sm12x_patcher.diffs.carry.edits import StatementChange
 from sm12x_patcher.diffs.carry.elements import merge_elements
 from sm12x_patcher.diffs.carry.hazards import EXITS, hazards
 from sm12x_patcher.diffs.carry.import_changes import bindings
@@ -13,7 +13,7 @@ from sm12x_patcher.diffs.carry.pairing import Pairs
 from sm12x_patcher.diffs.carry.presence import window
 from sm12x_patcher.diffs.carry.statements import Node, census
 from sm12x_patcher.diffs.carry.tokens import reindent, words
-from sm12x_patcher.diffs.carry.verdict import Drift
+from sm12x_patcher.errors import Drift
 
 CHANGED = "a statement that the patch changes has changed or gone"
 NO_BLOCK = "the block that the patch changes has changed or gone"
@@ -32,7 +32,7 @@ class Splice(NamedTuple):
     text: str
 
 
-def place(edit: Edit, base: Correspondence) -> list[Splice]:
+def place(edit: StatementChange, base: Correspondence) -> list[Splice]:
     refusal = None
     for block in base.blocks_of(edit.old):
         pairs = base.pairs(edit.old.block, block)
@@ -43,10 +43,10 @@ def place(edit: Edit, base: Correspondence) -> list[Splice]:
             return _replace(edit, block, pairs) if edit.old.nodes else [_insert(edit, block, pairs)]
         except Drift as drift:
             refusal = refusal or drift
-    raise refusal or Drift(NO_BLOCK, edit.old.block.brief)
+    raise refusal or Drift(NO_BLOCK, subject=edit.old.block.brief)
 
 
-def _refuse_double(edit: Edit, block: Node, base: Correspondence) -> None:
+def _refuse_double(edit: StatementChange, block: Node, base: Correspondence) -> None:
     extra = census(block.children) - census(edit.old.block.children)
     names = {node.name for node in block.children if node.name and node.key in extra}
     names -= {node.name for node in edit.old.block.children}
@@ -54,21 +54,21 @@ def _refuse_double(edit: Edit, block: Node, base: Correspondence) -> None:
         telling = not (node.continues or node.word in ("@", "try", "pass", *EXITS))
         here = node.key in extra and (telling or node.word in EXITS)
         if here or node.name in names or (telling and not edit.rewrite and base.surplus(node)):
-            raise Drift(ELSEWHERE, node.brief)
+            raise Drift(ELSEWHERE, subject=node.brief)
         for other in block.children if telling and not edit.rewrite else ():
             if other.key in extra and other.head == node.head:
                 nearest = max(
                     _ratio(other, own) for own in edit.old.block.children or [edit.old.block]
                 )
                 if _ratio(other, node) > max(nearest, _LIKE):
-                    raise Drift(ELSEWHERE, node.brief)
+                    raise Drift(ELSEWHERE, subject=node.brief)
 
 
 def _ratio(one: Node, other: Node) -> float:
     return SequenceMatcher(None, words(one.text), words(other.text)).ratio()
 
 
-def _rewrite(edit: Edit, pairs: Pairs) -> Splice:
+def _rewrite(edit: StatementChange, pairs: Pairs) -> Splice:
     old, new = edit.old.nodes[0], edit.new.nodes[0]
     text: str | None = None
     if found := pairs.get(old):
@@ -76,25 +76,25 @@ def _rewrite(edit: Edit, pairs: Pairs) -> Splice:
         if found.key != old.key:
             text = merge_elements(old.text, new.text, found.text)
     if found is None or text is None:
-        raise Drift(CHANGED, old.brief)
+        raise Drift(CHANGED, subject=old.brief)
     return Splice(found.start, found.stop, text)
 
 
-def _replace(edit: Edit, block: Node, pairs: Pairs) -> list[Splice]:
+def _replace(edit: StatementChange, block: Node, pairs: Pairs) -> list[Splice]:
     for node in edit.old.nodes:
         if node not in pairs or pairs[node].whole != node.whole:
-            raise Drift(CHANGED, node.brief)
+            raise Drift(CHANGED, subject=node.brief)
     found = [pairs[node] for node in edit.old.nodes]
     start, end = block.children.index(found[0]), block.children.index(found[-1]) + 1
     between = [node for node in block.children[start:end] if node not in found]
     if hazards(edit.new.nodes, between) or any(node.continues for node in between):
-        raise Drift(ORDER, between[0].brief)
+        raise Drift(ORDER, subject=between[0].brief)
     own = edit.old.block
     if (_joined(block, start), _joined(block, end)) != (
         _joined(own, edit.old.start),
         _joined(own, edit.old.end),
     ):
-        raise Drift(CHANGED, edit.subject)
+        raise Drift(CHANGED, subject=edit.subject)
     splices = [Splice(node.lead, node.end, "") for node in found]
     if new := edit.new.nodes:
         # Upstream's comment stays, unless the patch has a word to say about it.
@@ -104,7 +104,7 @@ def _replace(edit: Edit, block: Node, pairs: Pairs) -> list[Splice]:
     return splices
 
 
-def _insert(edit: Edit, block: Node, pairs: Pairs) -> Splice:
+def _insert(edit: StatementChange, block: Node, pairs: Pairs) -> Splice:
     gap, added = edit.old, edit.new.nodes
     start, end = window(gap, block, pairs)
     # Clauses that upstream added to the statement above are a part of that statement.
@@ -128,7 +128,7 @@ def _insert(edit: Edit, block: Node, pairs: Pairs) -> Splice:
         options.append((end, strangers))
     elif start > end or not (pairs or (gap.block.name and not gap.above)):
         options = []
-    refusal = Drift(NO_NEIGHBOUR, edit.subject)
+    refusal = Drift(NO_NEIGHBOUR, subject=edit.subject)
     for at, lost in options:
         if _joined(block, at) != _joined(gap.block, gap.start):
             continue
@@ -138,7 +138,7 @@ def _insert(edit: Edit, block: Node, pairs: Pairs) -> Splice:
             continue
         risks = hazards(added, strangers) - hazards(added, lost)
         if not definitions and (risks or crossed(gap, block, at, at)):
-            refusal = Drift(ORDER, edit.subject)
+            refusal = Drift(ORDER, subject=edit.subject)
             continue
         line = block.children[at - 1].end if at else block.body
         indent = block.children[0].indent if block.children else added[0].indent

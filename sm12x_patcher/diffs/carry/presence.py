@@ -1,15 +1,15 @@
 """Whether a scope already has an edit. That needs evidence: a vanished statement is not enough."""
 
 from sm12x_patcher.diffs.carry.correspondence import Correspondence, crossed
-from sm12x_patcher.diffs.carry.edits import Edit, Run
+from sm12x_patcher.diffs.carry.edits import Run, StatementChange
 from sm12x_patcher.diffs.carry.elements import merge_elements
 from sm12x_patcher.diffs.carry.hazards import EXITS
 from sm12x_patcher.diffs.carry.pairing import Pairs, pair
 from sm12x_patcher.diffs.carry.statements import Node, census
-from sm12x_patcher.diffs.carry.verdict import Verdict
+from sm12x_patcher.diffs.carry.verdict import Presence
 
 
-def presence(edit: Edit, ours: Correspondence) -> Verdict | None:
+def presence(edit: StatementChange, ours: Correspondence) -> Presence | None:
     run = edit.new
     if any(ours.surplus(node) for node in edit.old.nodes):
         return None
@@ -23,7 +23,7 @@ def presence(edit: Edit, ours: Correspondence) -> Verdict | None:
         firm = _added(edit, block, pairs) if run.nodes else _deleted(edit, block, pairs)
         if firm is not None:
             firm &= run.block.conditions() == block.conditions()
-            return Verdict.PRESENT if firm else Verdict.LOOSE
+            return Presence.PRESENT if firm else Presence.LOOSE
     return None
 
 
@@ -37,7 +37,7 @@ def holds(node: Node, other: Node | None) -> bool:
     )
 
 
-def _added(edit: Edit, block: Node, pairs: Pairs) -> bool | None:
+def _added(edit: StatementChange, block: Node, pairs: Pairs) -> bool | None:
     """None if the new statements are not there; else whether their place is beyond doubt."""
     run = edit.new
     if any(node not in pairs for node in run.nodes):
@@ -64,7 +64,7 @@ def _added(edit: Edit, block: Node, pairs: Pairs) -> bool | None:
     return same_chain and anchored and not crossed(run, block, start, end)
 
 
-def _deleted(edit: Edit, block: Node, pairs: Pairs) -> bool | None:
+def _deleted(edit: StatementChange, block: Node, pairs: Pairs) -> bool | None:
     """None without a sign of the deletion; else whether its neighbours now touch."""
     run = edit.new
     start, end = window(run, block, pairs)

@@ -7,7 +7,7 @@ from symtable import symtable
 
 from sm12x_patcher.diffs.carry.import_changes import Binding, bindings
 from sm12x_patcher.diffs.carry.python import source
-from sm12x_patcher.diffs.carry.statements import outline
+from sm12x_patcher.diffs.carry.statements import parse_statements
 from sm12x_patcher.trees.tree import Overlay, Tree
 
 
@@ -15,7 +15,9 @@ def new_imports(tree: Tree, changes: Mapping[str, bytes | None]) -> Iterator[tup
     """Each dotted name, and whether the changed tree has it."""
     result = Overlay(tree, changes)
     for path in (path for path in changes if path.endswith(".py")):
-        old, new = (bindings(*outline(source(side.read(path))).walk()) for side in (tree, result))
+        old, new = (
+            bindings(*parse_statements(source(side.read(path))).walk()) for side in (tree, result)
+        )
         for binding in sorted(set(new) - set(old)):
             yield f"{binding.module}.{binding.name}".strip("."), _exists(binding, path, result)
 

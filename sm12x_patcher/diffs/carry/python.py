@@ -11,16 +11,16 @@ from sm12x_patcher.diffs.carry.import_changes import ImportChange
 from sm12x_patcher.diffs.carry.meaning import Unit
 from sm12x_patcher.diffs.carry.record import FileRecord
 from sm12x_patcher.diffs.carry.scope import ScopeChange
-from sm12x_patcher.diffs.carry.statements import find, outline
-from sm12x_patcher.diffs.carry.verdict import Carried, Drift, Verdict
-from sm12x_patcher.text import decode, encode
+from sm12x_patcher.diffs.carry.statements import find, parse_statements
+from sm12x_patcher.diffs.carry.verdict import Carried, Presence
+from sm12x_patcher.errors import Drift
+from sm12x_patcher.text import BOM, decode, encode, split_bom
 from sm12x_patcher.trees.tree import Tree
 
 NO_SCOPE = "the function or class is nowhere in the package"
 NO_FILE = "the file is gone"
 SEVERAL = "there are several candidates"
 UNPARSABLE = "the file does not parse"
-_BOM = b"\xef\xbb\xbf"
 
 
 def carry_python(path: str, record: FileRecord, tree: Tree) -> Carried:
@@ -42,7 +42,7 @@ def carry_python(path: str, record: FileRecord, tree: Tree) -> Carried:
             outcome = change.carry(text, index)
         except Drift as drift:
             theirs = change.find(text)[index]
-            drift.where, drift.places = unit.scope or home, [(home, theirs.start + 1)]
+            drift.where, drift.places = unit.scope or home, ((home, theirs.start + 1),)
             drift.sides = unit.before, unit.after, "".join(theirs.lines[theirs.start : theirs.end])
             raise
         texts[home] = outcome.text
@@ -52,7 +52,7 @@ def carry_python(path: str, record: FileRecord, tree: Tree) -> Carried:
         home = _module_home(path, record, tree, homes)
         text = texts.get(home, source(tree.read(home)))
         texts[home] = _carry_imports(ImportChange(*record.imports), text, home, result)
-    if Verdict.NEEDED in result.verdicts:
+    if Presence.NEEDED in result.verdicts:
         result.changes = {
             home: _bytes(text, tree.read(home) or b"") for home, text in texts.items()
         }
@@ -60,19 +60,19 @@ def carry_python(path: str, record: FileRecord, tree: Tree) -> Carried:
 
 
 def _carry_imports(change: ImportChange, text: str, path: str, result: Carried) -> str:
-    if result.verdicts and Verdict.NEEDED not in result.verdicts and change.is_enough(text):
+    if result.verdicts and Presence.NEEDED not in result.verdicts and change.is_enough(text):
         return text
     if not result.places:
         result.places.append((path, 1))
     if change.is_done(text):
         # An import that is gone shows little by itself.
-        result.verdicts.append(Verdict.PRESENT if change.added else Verdict.VANISHED)
+        result.verdicts.append(Presence.PRESENT if change.added else Presence.VANISHED)
         return text
-    result.verdicts.append(Verdict.NEEDED)
+    result.verdicts.append(Presence.NEEDED)
     try:
         return change.carry(text)
     except Drift as drift:
-        drift.where, drift.places = path, [(path, 1)]
+        drift.where, drift.places = path, ((path, 1),)
         raise
 
 
@@ -94,7 +94,9 @@ def _home(
     if len(here) == 1 and len(found) != 1:
         return path, 0
     # A twin that has left its own file may be the one that was found.
-    strayed = any(not find(outline(source(tree.read(twin))), unit.scope) for twin in unit.twins)
+    strayed = any(
+        not find(parse_statements(source(tree.read(twin))), unit.scope) for twin in unit.twins
+    )
     if len(found) == 1 and (found[0][0] == path or not strayed):
         _parsed(tree, found[0][0])
         return found[0]
@@ -107,7 +109,7 @@ def _module_home(path: str, record: FileRecord, tree: Tree, homes: set[str]) -> 
     if len(homes) == 1:
         return next(iter(homes))
     if homes - {path}:
-        raise Drift(SEVERAL, f"{path} has been split")
+        raise Drift(SEVERAL, subject=f"{path} has been split")
     home = path if tree.read(path) is not None else moved_file(path, record.twins, tree)
     _parsed(tree, home)
     return home
@@ -133,13 +135,17 @@ def holders(tree: Tree, path: str, scope: str) -> Iterator[str]:
     definition = re.compile(rf"(class|def) {re.escape(outer)}\b".encode())
     for other in tree.search([f" {outer}"], _top(path), (".py",)):
         data = tree.read(other) or b""
-        if other != path and definition.search(data) and find(outline(source(data)), scope):
+        if (
+            other != path
+            and definition.search(data)
+            and find(parse_statements(source(data)), scope)
+        ):
             yield other
 
 
 def source(data: bytes | None) -> str:
     """A file's text with no byte order mark, and an ending on its last line."""
-    text = decode((data or b"").removeprefix(_BOM))
+    text = decode(data or b"").removeprefix(BOM)
     return text if text.endswith("\n") or not text else text + "\n"
 
 
@@ -162,7 +168,7 @@ def _parsed(tree: Tree, path: str) -> bytes | None:
 
 def _bytes(text: str, like: bytes) -> bytes:
     data = encode(text if like.endswith(b"\n") or not like else text.rstrip("\r\n"))
-    return _BOM + data if like.startswith(_BOM) else data
+    return encode(split_bom(decode(like))[0]) + data
 
 
 def _top(path: str) -> str:

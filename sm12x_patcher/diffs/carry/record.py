@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sm12x_patcher.diffs.carry.meaning import Unit
-from sm12x_patcher.diffs.carry.statements import find, outline
+from sm12x_patcher.diffs.carry.statements import find, parse_statements
 from sm12x_patcher.errors import Sm12xError
 
 FORMAT = 1
@@ -60,7 +60,7 @@ def load_record(data: bytes, name: str) -> Record:
         record = msgspec.convert(table, Record)
         for unit in (unit for file in record.files.values() for unit in file.units):
             for text in (unit.before, unit.after):
-                if not find(outline(text), unit.scope.rpartition(".")[2]):
+                if not find(parse_statements(text), unit.scope.rpartition(".")[2]):
                     raise ValueError(f"{unit.scope} is not in its own text")
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise Sm12xError(f"{name} is damaged ({error}). Restore it, or import again.") from error

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sm12x_patcher.diffs.carry.correspondence import Correspondence
-from sm12x_patcher.diffs.carry.edits import Edit, compare
+from sm12x_patcher.diffs.carry.edits import StatementChange, compare
 from sm12x_patcher.diffs.carry.placing import Splice, place
 from sm12x_patcher.diffs.carry.presence import presence
-from sm12x_patcher.diffs.carry.statements import Node, census, find, isolate, outline
+from sm12x_patcher.diffs.carry.statements import Node, census, find, isolate, parse_statements
 from sm12x_patcher.diffs.carry.tokens import reindent
-from sm12x_patcher.diffs.carry.verdict import Drift, Verdict
-from sm12x_patcher.text import split_lines
+from sm12x_patcher.diffs.carry.verdict import Presence
+from sm12x_patcher.errors import Drift
+from sm12x_patcher.text import Overlap, splice_lines, split_lines
 
 UNCONFIRMED = "the result would not read as this change"
 
@@ -18,7 +19,7 @@ UNCONFIRMED = "the result would not read as this change"
 @dataclass(frozen=True)
 class Outcome:
     text: str
-    verdicts: list[Verdict]
+    verdicts: list[Presence]
     # From 1, where the first edit is.
     line: int
 
@@ -30,14 +31,17 @@ class ScopeChange:
         self.name, self._before, self._after, self._keep = name, before, after, keep
         short = name.rpartition(".")[2]
         self._base, self._ours = (
-            isolate(find(outline(text), short)[0], keep) for text in (before, after)
+            isolate(find(parse_statements(text), short)[0], keep) for text in (before, after)
         )
         found = list(compare(self._base, self._ours))
-        self.edits = [item for item in found if isinstance(item, Edit)]
-        self._kept = [(self._base, self._ours), *(i for i in found if not isinstance(i, Edit))]
+        self.edits = [item for item in found if isinstance(item, StatementChange)]
+        self._kept = [
+            (self._base, self._ours),
+            *(i for i in found if not isinstance(i, StatementChange)),
+        ]
 
     def find(self, text: str) -> list[Node]:
-        return [isolate(node, self._keep) for node in find(outline(text), self.name)]
+        return [isolate(node, self._keep) for node in find(parse_statements(text), self.name)]
 
     def resembles(self, theirs: Node) -> bool:
         """Whether a scope of the same name in another file is this one."""
@@ -50,12 +54,12 @@ class ScopeChange:
         theirs = self.find(text)[index]
         line = theirs.start + 1
         if self.edits and theirs.whole == self._ours.whole:
-            return Outcome(text, [Verdict.PRESENT], line)
+            return Outcome(text, [Presence.PRESENT], line)
         base, ours = Correspondence(self._base, theirs), Correspondence(self._ours, theirs)
-        verdicts = [presence(edit, ours) or Verdict.NEEDED for edit in self.edits]
-        needed = [e for e, v in zip(self.edits, verdicts, strict=True) if v is Verdict.NEEDED]
+        verdicts = [presence(edit, ours) or Presence.NEEDED for edit in self.edits]
+        needed = [e for e, v in zip(self.edits, verdicts, strict=True) if v is Presence.NEEDED]
         if theirs.whole == self._base.whole:
-            needed, verdicts = self.edits, [Verdict.NEEDED for _ in self.edits]
+            needed, verdicts = self.edits, [Presence.NEEDED for _ in self.edits]
         if verdicts and not needed:
             return Outcome(text, verdicts, line)
         if "".join(theirs.lines[theirs.start : theirs.end]) == self._before:
@@ -92,16 +96,11 @@ def _stripped(text: str) -> list[str]:
 
 
 def _spliced(text: str, splices: list[Splice], cosmetics: list[Splice]) -> str:
-    lines = split_lines(text)
-    ending = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
     free = [c for c in cosmetics if not any(s.start < c.end and c.start < s.end for s in splices)]
     # At one line, a docstring comes before new statements, and a comment after them.
     docstrings = [c for c in free if c.text.lstrip().startswith(('"', "'", 'r"'))]
     ordered = [*docstrings, *splices, *(c for c in free if c not in docstrings)]
-    result, done = [], 0
-    for start, end, new in sorted(ordered, key=lambda splice: splice[:2]):
-        if start < done:
-            raise Drift(UNCONFIRMED)
-        result += [*lines[done:start], new.replace("\r\n", "\n").replace("\n", ending)]
-        done = end
-    return "".join([*result, *lines[done:]])
+    try:
+        return splice_lines(split_lines(text), ordered)
+    except Overlap:
+        raise Drift(UNCONFIRMED) from None

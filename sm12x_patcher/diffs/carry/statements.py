@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 from keyword import iskeyword
 
-from sm12x_patcher.diffs.carry.tokens import is_code, scan, words
+from sm12x_patcher.diffs.carry.tokens import is_code, tokenize, words
 from sm12x_patcher.diffs.scopes import statement_starts
 from sm12x_patcher.text import split_lines
 
@@ -95,7 +95,7 @@ class Node:
         return self.parent.conditions() + ([] if plain else own)
 
 
-def outline(text: str) -> Node:
+def parse_statements(text: str) -> Node:
     lines = split_lines(text)
     root = Node(lines, 0, 0, 0)
     opened, done = [root], 0
@@ -107,7 +107,9 @@ def outline(text: str) -> Node:
         parent = opened[-1]
         for outer in opened:
             outer.end = stop
-        if _STRING.match(lines[start]) and all(t["string"] for t in scan(node.text) if is_code(t)):
+        if _STRING.match(lines[start]) and all(
+            t["string"] for t in tokenize(node.text) if is_code(t)
+        ):
             if parent.children:
                 done = node.lead
             else:
@@ -172,7 +174,7 @@ def _logical_lines(text: str) -> list[tuple[int, int]]:
     for start, stop in zip(starts, [*starts[1:], len(lines)], strict=False):
         if stop - start > 1 and lines[stop - 1].strip()[:1] in ("", "#"):
             own = "".join(lines[start:stop])
-            last = max((token.end() for token in scan(own) if is_code(token)), default=0)
+            last = max((token.end() for token in tokenize(own) if is_code(token)), default=0)
             stop = start + own.count("\n", 0, last) + 1
         found.append((start, stop))
     return found

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sm12x_patcher.diffs.carry.patch import Patch
+from sm12x_patcher.diffs.carry.patch import RecordedDiff
 from sm12x_patcher.diffs.carry.record import digest, load_record
 from sm12x_patcher.diffs.make import write_diff
 from sm12x_patcher.diffs.read import read_diff
@@ -14,12 +14,12 @@ from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 
 
-def stored_files(engine: str, fix_id: str, base: str, patch: Patch) -> dict[str, bytes]:
+def stored_files(engine: str, fix_id: str, base: str, patch: RecordedDiff) -> dict[str, bytes]:
     stem = f"patches/{engine}/{fix_id}/{base}"
     return {f"{stem}.patch": encode(write_diff(patch.files)), f"{stem}.json": patch.record.dump()}
 
 
-def load_patches(patch_set: PatchSet, target: Target, fix: Fix) -> list[Patch]:
+def load_patches(patch_set: PatchSet, target: Target, fix: Fix) -> list[RecordedDiff]:
     """The fix's patches that suit the target, the nearest base first.
 
     A diff for a newer base leaves out what had landed by then, so it does not suit an older one.
@@ -37,7 +37,7 @@ def _is_newer(base: str, version: str | None) -> bool:
     return bool(one and other and one.release > other.release)
 
 
-def _load(path: Path) -> Patch:
+def _load(path: Path) -> RecordedDiff:
     beside = path.with_suffix(".json")
     try:
         data, record = path.read_bytes(), load_record(beside.read_bytes(), str(beside))
@@ -50,4 +50,4 @@ def _load(path: Path) -> Patch:
             f"{path} has been edited since it was imported. "
             "Import it again, with --id and --replace."
         )
-    return Patch(read_diff(decode(data), str(path)), record)
+    return RecordedDiff(read_diff(decode(data), str(path)), record)

@@ -11,7 +11,7 @@ _TOKEN = re.compile(
 )
 
 
-def scan(text: str) -> Iterator[re.Match[str]]:
+def tokenize(text: str) -> Iterator[re.Match[str]]:
     return _TOKEN.finditer(text)
 
 
@@ -21,7 +21,7 @@ def is_code(token: re.Match[str]) -> bool:
 
 def words(text: str) -> list[str]:
     """The tokens that count, with one kind of quote and no trailing commas."""
-    found = [token[0].replace("'", '"') for token in scan(text) if is_code(token)]
+    found = [token[0].replace("'", '"') for token in tokenize(text) if is_code(token)]
     pairs = zip(found, [*found[1:], ""], strict=False)
     return [word for word, following in pairs if word != "," or following not in (")", "]", "}")]
 
@@ -31,6 +31,6 @@ def reindent(text: str, old: str, new: str) -> str:
     if old == new:
         return text
     start = re.compile(rf"\n{old}(?![ \t]*\r?\n)")
-    tokens = scan("\n" + text)
+    tokens = tokenize("\n" + text)
     moved = "".join(start.sub("\n" + new, t[0]) if t["space"] else t[0] for t in tokens)[1:]
     return moved.rstrip(" \t") if text.endswith("\n") else moved

@@ -15,11 +15,11 @@ from sm12x_patcher.system.mirror import Mirror
 from sm12x_patcher.trees.layout import tag_version
 from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.workflows.tracking.model import Cell, Column
-from sm12x_patcher.workflows.tracking.state_cache import Reader, fill
+from sm12x_patcher.workflows.tracking.state_cache import StateCache, fill
 
 
 class History:
-    def __init__(self, reader: Reader, where: str, wanted: Callable[[Version], bool]) -> None:
+    def __init__(self, reader: StateCache, where: str, wanted: Callable[[Version], bool]) -> None:
         self._reader = reader
         self._repository = _open(where)
         tags = self._repository.run("for-each-ref", "--format=%(refname:lstrip=2)", "refs/tags")

@@ -16,7 +16,7 @@ from sm12x_patcher.trees.index import Index, IndexFile, best_source
 from sm12x_patcher.trees.opening import open_index_file
 from sm12x_patcher.trees.remote_wheel import NoRanges, RemoteWheel
 from sm12x_patcher.workflows.tracking.model import Cell, Column
-from sm12x_patcher.workflows.tracking.state_cache import Reader, fill
+from sm12x_patcher.workflows.tracking.state_cache import StateCache, fill
 
 
 class _Release(NamedTuple):
@@ -29,7 +29,7 @@ class _Release(NamedTuple):
 
 
 def read_index(
-    reader: Reader, index: Index, wanted: Callable[[Version], bool], notices: list[str]
+    reader: StateCache, index: Index, wanted: Callable[[Version], bool], notices: list[str]
 ) -> dict[str, Column]:
     grouped: dict[Version, list[IndexFile]] = defaultdict(list)
     for file in _files(index, reader.engine, notices):
@@ -66,13 +66,13 @@ def _by_ranges(index: Index, wheel: IndexFile) -> str:
     return index.key + index.identity(wheel)
 
 
-def _recall(reader: Reader, index: Index, release: _Release) -> dict[str, Cell]:
+def _recall(reader: StateCache, index: Index, release: _Release) -> dict[str, Cell]:
     cells = reader.recall(index.identity(release.whole), reader.fixes)
     rest = (fix for fix in reader.fixes if fix.id not in cells and not release.needs_whole(fix))
     return cells | reader.recall(_by_ranges(index, release.wheel), rest) if release.wheel else cells
 
 
-def _read(reader: Reader, index: Index, release: _Release, fixes: list[Fix]) -> dict[str, Cell]:
+def _read(reader: StateCache, index: Index, release: _Release, fixes: list[Fix]) -> dict[str, Cell]:
     whole, wheel = release
     if wheel and wheel.url and not any(map(release.needs_whole, fixes)):
         with suppress(NoRanges):

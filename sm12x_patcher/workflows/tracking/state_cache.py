@@ -14,7 +14,7 @@ import msgspec
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice, conflict
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.patchsets.fix import Fix, each
+from sm12x_patcher.patchsets.fix import Fix, as_tuple
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan
 from sm12x_patcher.system import cache
@@ -25,7 +25,7 @@ AT_ONCE = 8
 _CONTEXT = 4
 
 
-class Reader:
+class StateCache:
     """A `source` is any text that names a tree's content, such as a hash or a commit."""
 
     def __init__(self, patch_set: PatchSet, engine: Engine, fixes: Sequence[Fix]) -> None:
@@ -46,7 +46,7 @@ class Reader:
         from sm12x_patcher.planning.planner import plan
 
         sites = [site for fix in fixes for site in fix.site]
-        target.tree.prefetch(path for site in sites for path in each(site.paths))
+        target.tree.prefetch(path for site in sites for path in as_tuple(site.paths))
         # Naming the wanted fixes would be refused where they conflict.
         wanted = self._related(fixes)
         choice = Choice(skip=[fix.id for fix in self._all if fix not in wanted])

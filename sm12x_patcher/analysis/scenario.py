@@ -31,7 +31,7 @@ Substitutes = Mapping[ast.AST, Substitute]
 
 
 @dataclass(eq=False)
-class Machine:
+class GpuScenario:
     project: Project
     gates: Gates
     sm: int

@@ -8,24 +8,23 @@ from pathlib import Path
 from packaging.version import Version
 
 from sm12x_patcher.analysis.markers import has_marker
-from sm12x_patcher.analysis.soundness import unsound
-from sm12x_patcher.diffs.exact import Lines, Mismatch, apply_diff, locate
+from sm12x_patcher.analysis.soundness import why_invalid
+from sm12x_patcher.diffs.exact import Lines, Mismatch, apply_diff, find_hunk
 from sm12x_patcher.diffs.model import FileDiff, Hunk
 from sm12x_patcher.diffs.read import read_diff
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.text import decode, split_lines
+from sm12x_patcher.text import decode, fingerprint, split_lines
 from sm12x_patcher.trees.layout import parse_version
+from sm12x_patcher.trees.receipts import ReceiptEntry, folder_entries, wheel_entries
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.writing import receipt
-from sm12x_patcher.writing.files import fingerprint
 
 Contents = dict[str, bytes | None]
 
 
 @dataclass
-class Layer:
+class AppliedFix:
     """One fix that is in the tree."""
 
     id: str
@@ -35,7 +34,7 @@ class Layer:
     edited: list[str] = field(default_factory=list)
     # The files from which it cannot be taken out, and why.
     stuck: dict[str, str] = field(default_factory=dict)
-    entry: receipt.Entry | None = None
+    entry: ReceiptEntry | None = None
     stored_diff: Path | None = None
 
     @property
@@ -43,7 +42,7 @@ class Layer:
         return {*self.under, *self.stuck}
 
 
-def recorded_layers(target: Target, entries: Sequence[receipt.Entry]) -> list[Layer]:
+def recorded_layers(target: Target, entries: Sequence[ReceiptEntry]) -> list[AppliedFix]:
     """The entries that are still in the tree, newest first. A reinstall leaves none."""
     found = []
     for index, entry in reversed(list(enumerate(entries))):
@@ -54,9 +53,9 @@ def recorded_layers(target: Target, entries: Sequence[receipt.Entry]) -> list[La
     return found
 
 
-def all_layers(target: Target, patch_set: PatchSet) -> list[Layer]:
+def all_layers(target: Target, patch_set: PatchSet) -> list[AppliedFix]:
     """Also the fixes that no receipt names, as in a clone of a patched checkout."""
-    entries = receipt.wheel_entries(target) + receipt.folder_entries(target)
+    entries = wheel_entries(target) + folder_entries(target)
     found = recorded_layers(target, entries)
     stuck = {layer.id for layer in found if layer.stuck}
     elsewhere = target.recorded - {entry.id for entry in entries}
@@ -69,12 +68,12 @@ def all_layers(target: Target, patch_set: PatchSet) -> list[Layer]:
     return found
 
 
-def without(target: Target, layers: Sequence[Layer]) -> Target:
+def without(target: Target, layers: Sequence[AppliedFix]) -> Target:
     return target.changed({path: data for layer in layers for path, data in layer.under.items()})
 
 
-def _from_entry(target: Target, entry: receipt.Entry, older: Sequence[receipt.Entry]) -> Layer:
-    layer = Layer(entry.id, entry=entry)
+def _from_entry(target: Target, entry: ReceiptEntry, older: Sequence[ReceiptEntry]) -> AppliedFix:
+    layer = AppliedFix(entry.id, entry=entry)
     for file in read_diff(entry.diff, f"the receipt of {entry.id}"):
         hashes = entry.files.get(file.path)
         found = fingerprint(target.tree.read(file.path))
@@ -84,7 +83,7 @@ def _from_entry(target: Target, entry: receipt.Entry, older: Sequence[receipt.En
             continue
         if not intact and _is_marked(entry, file) and not _same_release(entry, target):
             # As after `git switch`: in this release, other lines may have stood under the edit.
-            return Layer(entry.id)
+            return AppliedFix(entry.id)
         try:
             if intact:
                 layer.under |= apply_diff([file], target.tree, reverse=True)
@@ -98,7 +97,7 @@ def _from_entry(target: Target, entry: receipt.Entry, older: Sequence[receipt.En
     return layer
 
 
-def _holds(target: Target, entry: receipt.Entry, file: FileDiff) -> bool:
+def _holds(target: Target, entry: ReceiptEntry, file: FileDiff) -> bool:
     """Whether a file that is not as we wrote it was edited, as against replaced."""
     if _is_marked(entry, file):
         return has_marker(_text(target, file.path), entry.id)
@@ -111,11 +110,11 @@ def _holds(target: Target, entry: receipt.Entry, file: FileDiff) -> bool:
     return _same_release(entry, target) and target.tree.read(file.path) is not None
 
 
-def _is_marked(entry: receipt.Entry, file: FileDiff) -> bool:
+def _is_marked(entry: ReceiptEntry, file: FileDiff) -> bool:
     return any(has_marker(line, entry.id) for hunk in file.hunks for line in hunk.new)
 
 
-def _same_release(entry: receipt.Entry, target: Target) -> bool:
+def _same_release(entry: ReceiptEntry, target: Target) -> bool:
     return _release(entry.version) == _release(target.version)
 
 
@@ -124,7 +123,7 @@ def _release(version: str | None) -> Version | None:
     return parse_version((version or "").partition("+")[0])
 
 
-def _from_stored_diff(target: Target, patch_set: PatchSet, fix: FixPlan) -> Layer:
+def _from_stored_diff(target: Target, patch_set: PatchSet, fix: FixPlan) -> AppliedFix:
     fits = dict(_fits(target, patch_set, fix, False)) or dict(_fits(target, patch_set, fix, True))
     # Releases that differed only in the lines that a fix removes look alike once it is applied.
     if any(one != other for one in fits.values() for other in fits.values()):
@@ -133,9 +132,9 @@ def _from_stored_diff(target: Target, patch_set: PatchSet, fix: FixPlan) -> Laye
         older = [base for base in bases if version and base <= version]
         fits = {bases[max(older)]: fits[bases[max(older)]]} if older else {}
     for path, under in fits.items():
-        return Layer(fix.fix.id, under, stored_diff=path)
+        return AppliedFix(fix.fix.id, under, stored_diff=path)
     reason = "there is no receipt, and no stored diff tells what stood there"
-    return Layer(fix.fix.id, stuck={site.path: reason for site in fix.sites})
+    return AppliedFix(fix.fix.id, stuck={site.path: reason for site in fix.sites})
 
 
 def _fits(
@@ -154,7 +153,7 @@ def _take_out(target: Target, files: list[FileDiff], loosely: bool) -> Contents:
     files = [_loosened(target, file) for file in files] if loosely else files
     under = apply_diff(files, target.tree, reverse=True)
     for path, data in under.items():
-        if why := unsound(path, target.tree.read(path), data):
+        if why := why_invalid(path, target.tree.read(path), data):
             raise Mismatch(f"without them, {why}")
     return under
 
@@ -171,7 +170,7 @@ def _loosened(target: Target, file: FileDiff) -> FileDiff:
         for above, below in widths:
             shorter = replace(hunk, lines=hunk.lines[max(0, first - above) : last + below])
             with suppress(Mismatch):
-                locate(shorter.reversed(), source, file.path)
+                find_hunk(shorter.reversed(), source, file.path)
                 return shorter
         return hunk
 

@@ -1,0 +1,93 @@
+"""The records of what we wrote: receipts and commit trailers.
+
+A receipt tells how to undo a fix. It never gives a state by itself.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.trees.target import Target
+
+STATE_FOLDER = ".sm12x"
+# In a patched wheel's `.dist-info`.
+WHEEL_RECEIPT = "sm12x.json"
+
+FIX_TRAILER = "Sm12x-Fix"
+DIGEST_TRAILER = "Sm12x-Digest"
+BASE_TRAILER = "Sm12x-Base"
+# Git's arguments to list the fixes that `apply --commit` made. A clone has them, but no receipt.
+LIST_COMMITTED_FIXES = (
+    "log",
+    "-1000",
+    "--no-show-signature",
+    f"--format=%(trailers:key={FIX_TRAILER},valueonly)",
+)
+
+
+class Hashes(msgspec.Struct, frozen=True):
+    before: str | None
+    after: str | None
+
+
+class ReceiptEntry(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    state: str = "applied"
+    # Empty for a fix that a wheel's receipt only lists.
+    diff: str
+    # The engine's version at the time.
+    version: str | None = None
+    files: dict[str, Hashes] = {}
+
+
+class Receipt(msgspec.Struct):
+    format: Literal[1]
+    fixes: list[ReceiptEntry]
+
+
+def folder_receipt_path(engine: Engine) -> str:
+    return f"{STATE_FOLDER}/{engine.name}.json"
+
+
+def parse_receipt(data: bytes | None, name: str = "", *, strict: bool) -> list[ReceiptEntry]:
+    """Return the fixes that a receipt says were written, oldest first.
+
+    A damaged receipt is an error only if `strict`: it must stop an undo, but not a report.
+    """
+    if data is None:
+        return []
+    try:
+        # Unlike msgspec's decoder, json takes the escapes that stand for bytes outside UTF-8.
+        return [entry for entry in msgspec.convert(json.loads(data), Receipt).fixes if entry.diff]
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        if not strict:
+            return []
+        raise Sm12xError(
+            f"The receipt {name} is damaged or from a newer sm12x ({error}). Restore it, or "
+            "upgrade sm12x. Delete it only as a last resort: recipes can be reverted without "
+            "it, but imported diffs cannot."
+        ) from error
+
+
+def folder_entries(target: Target) -> list[ReceiptEntry]:
+    """Return what was written to the target in place, oldest first."""
+    return _entries(target, [folder_receipt_path(target.engine)])
+
+
+def wheel_entries(target: Target) -> list[ReceiptEntry]:
+    """Return what a patched wheel, installed or not, says of itself."""
+    return _entries(
+        target, [path for path in target.receipts if path.endswith(f"/{WHEEL_RECEIPT}")]
+    )
+
+
+def _entries(target: Target, paths: Iterable[str]) -> list[ReceiptEntry]:
+    return [
+        entry
+        for path in paths
+        for entry in parse_receipt(target.receipts.get(path), f"{target.label}/{path}", strict=True)
+    ]
