@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from benchmarks.carry_tools import Answer, Diff, Referee, on_disk
 from sm12x_patcher.diffs.exact import apply_diff
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.diffs.stored import stored_diffs
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
@@ -18,7 +19,7 @@ BUNDLED = PatchSet()
 def oldest_diffs() -> Iterator[Diff]:
     for engine in map(BUNDLED.engine, RELEASES):
         for fix in (fix for fix in BUNDLED.fixes(engine) if not fix.compiled):
-            path = BUNDLED.diff_paths(engine, fix)[-1]
+            path = stored_diffs(BUNDLED, engine, fix)[-1].path
             tree = on_disk(engine.name, path.stem).tree
             changes = apply_diff(read_diff(path.read_text(), path.name), tree)
             before = {name: tree.read(name) or b"" for name in changes}

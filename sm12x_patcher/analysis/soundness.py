@@ -4,9 +4,11 @@ import ast
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.text import decode, parse_python
+from sm12x_patcher.trees.tree import Tree
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
@@ -87,3 +89,15 @@ def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
             yield child
             if not isinstance(child, _FUNCTIONS):
                 yield from _outside_functions(child)
+
+
+def check_changes(changes: Mapping[str, bytes | None], tree: Tree) -> None:
+    """Raise `Drift` if the new contents are unsound. Every fix's changes pass through here."""
+    deleted = [tree.read(path) for path, data in changes.items() if data is None]
+    for path, data in changes.items():
+        before = tree.read(path)
+        # A new file may be a renamed one, which is judged against its old self.
+        originals = [None, *deleted] if before is None else [before]
+        reasons = [why_invalid(path, original, data) for original in originals]
+        if all(reasons):
+            raise Drift("the result is refused", subject=reasons[0] or "", places=[(path, 1)])

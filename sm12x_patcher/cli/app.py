@@ -5,18 +5,26 @@ import gc
 import sys
 from collections.abc import Iterable
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
+from sm12x_patcher.cli.options import VerboseOption
 from sm12x_patcher.cli.output import notice
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system.log import hide_log
 
 # In the order of `--help`. Each is the function `run` of `<name>_command.py`.
-COMMANDS = (
-    *("list", "show", "checkout", "status", "apply", "revert", "verify"),
-    *("track", "init", "import", "rebase", "export"),
-    *("wheel", "archs", "scan"),
+COMMANDS = tuple(
+    name
+    for name in (
+        *("list", "show", "explain", "doctor", "probe"),
+        *("checkout", "status", "apply", "revert", "verify"),
+        *("track", "init", "import", "rebase", "resolve", "drop", "export"),
+        *("wheel", "archs", "scan", "cache"),
+    )
+    if find_spec(f"sm12x_patcher.cli.{name}_command")
 )
 
 
@@ -32,6 +40,7 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    verbose: VerboseOption = False,
 ) -> None:
     """Keep SM120 and SM121 fixes for vLLM, SGLang and TensorRT-LLM alive."""
 
@@ -62,3 +71,5 @@ def main() -> None:
     except OSError as error:
         notice(f"error: {error}")
         sys.exit(2)
+    finally:
+        hide_log()

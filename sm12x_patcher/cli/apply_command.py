@@ -23,11 +23,13 @@ def run(
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
+    group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Apply the fixes that are needed."""
     from sm12x_patcher.workflows.apply import apply
@@ -35,7 +37,7 @@ def run(
     report = apply(
         target,
         patch_set=patch_set,
-        choice=options.choice_of(fix, also, skip, gpu),
+        choice=options.choice_of(fix, also, skip, gpu, group),
         dry_run=dry_run,
         commit=commit,
         via=cast("Via | None", via),

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sm12x_patcher.cli import options
 from sm12x_patcher.cli.options import EngineOption, IndexOption, JsonOption, SetOption
 from sm12x_patcher.cli.output import print_json, print_notes, wrap
 
@@ -31,6 +32,7 @@ def run(
     patch_set: SetOption = None,
     index_url: IndexOption = None,
     as_json: JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Show which compiled libraries hold code that SM120 and SM121 can run."""
     from sm12x_patcher.workflows.archs import archs

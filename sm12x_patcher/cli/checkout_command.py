@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from sm12x_patcher.cli import options
 from sm12x_patcher.cli.options import EngineOption, IndexOption, JsonOption, SetOption
 from sm12x_patcher.cli.output import print_json, print_notes
 
@@ -22,6 +23,7 @@ def run(
     engine: EngineOption = None,
     index_url: IndexOption = None,
     as_json: JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Make a git checkout to patch."""
     from sm12x_patcher.workflows.checkout import checkout

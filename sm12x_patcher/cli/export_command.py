@@ -21,11 +21,13 @@ def run(
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
+    group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Write the fixes as a series that `git am` and quilt take."""
     from sm12x_patcher.workflows.export import export
@@ -36,7 +38,7 @@ def run(
         upstream=upstream,
         keep_going=keep_going,
         patch_set=patch_set,
-        choice=options.choice_of(fix, also, skip, gpu),
+        choice=options.choice_of(fix, also, skip, gpu, group),
         engine=engine,
         index_url=index_url,
     )

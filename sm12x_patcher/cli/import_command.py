@@ -31,6 +31,7 @@ def run(
     ] = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Make fixes out of your own diffs."""
     from sm12x_patcher.workflows.importing import import_diffs

@@ -16,6 +16,7 @@ def run(
     ] = None,
     patch_set: options.SetOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Copy the bundled patch set into a folder of your own."""
     from sm12x_patcher.workflows.init import init

@@ -18,6 +18,7 @@ def run(
     engine: options.EngineOption = None,
     patch_set: options.SetOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """List the fixes."""
     from sm12x_patcher.workflows.catalog import list_fixes

@@ -1,11 +1,11 @@
 """Arguments and options that several commands share."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.system.log import show_log
 
 _TARGET = "A checkout, environment, package folder, wheel, sdist, NAME==VERSION or NAME."
 
@@ -18,7 +18,8 @@ EngineOption = Annotated[
     str | None, Option("--engine", metavar="NAME", help="The engine, where there is doubt.")
 ]
 SetOption = Annotated[
-    Path | None, Option("--set", metavar="DIR", help="A patch set in place of the bundled one.")
+    list[str] | None,
+    Option("--set", metavar="DIR", help="A patch set, or `bundled`. Repeat it to layer several."),
 ]
 IndexOption = Annotated[
     str | None, Option("--index-url", metavar="URL", help="The package index. Default: pip's.")
@@ -34,7 +35,27 @@ GpuOption = Annotated[
 ]
 
 
+GroupOption = Annotated[
+    list[str] | None, Option("--group", metavar="NAME", help="Also the fixes of this group.")
+]
+
+
+def _show_log(wanted: bool) -> bool:
+    if wanted:
+        show_log()
+    return wanted
+
+
+VerboseOption = Annotated[
+    bool, Option("--verbose", "-v", callback=_show_log, help="Show each program run and download.")
+]
+
+
 def choice_of(
-    only: list[str] | None, also: list[str] | None, skip: list[str] | None, gpu: str | None
+    only: list[str] | None,
+    also: list[str] | None,
+    skip: list[str] | None,
+    gpu: str | None,
+    groups: list[str] | None,
 ) -> Choice:
-    return Choice(tuple(only or ()), tuple(also or ()), tuple(skip or ()), gpu)
+    return Choice(tuple(only or ()), tuple(also or ()), tuple(skip or ()), gpu, tuple(groups or ()))

@@ -40,9 +40,11 @@ def run(
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
+    group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Move a patch set, or with --fork a checkout, to another release."""
     from sm12x_patcher.workflows.rebase import rebase
@@ -56,7 +58,7 @@ def run(
             branch=branch,
             base=base,
             patch_set=patch_set,
-            choice=options.choice_of(fix, also, skip, gpu),
+            choice=options.choice_of(fix, also, skip, gpu, group),
             dry_run=dry_run,
             keep_going=keep_going,
             index_url=index_url,

@@ -17,11 +17,13 @@ def run(
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
+    group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Take the applied fixes out again, opt-in ones too."""
     from sm12x_patcher.workflows.revert import revert
@@ -29,7 +31,7 @@ def run(
     report = revert(
         target,
         patch_set=patch_set,
-        choice=options.choice_of(fix, also, skip, gpu),
+        choice=options.choice_of(fix, also, skip, gpu, group),
         keep_edits=keep_edits,
         dry_run=dry_run,
         engine=engine,

@@ -34,6 +34,7 @@ def run(
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """List the gates that treat SM12x oddly, and whether a recipe covers each."""
     from sm12x_patcher.cli import scan_views

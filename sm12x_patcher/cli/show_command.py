@@ -13,6 +13,7 @@ def run(
     engine: options.EngineOption = None,
     patch_set: options.SetOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Show a fix's symptom, cause, evidence, upstream links and diff."""
     from sm12x_patcher.workflows.catalog import show

@@ -14,16 +14,18 @@ def run(
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
+    group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Show each fix's state. Never writes."""
     from sm12x_patcher.workflows.status import status
 
-    choice = options.choice_of(fix, also, skip, gpu)
+    choice = options.choice_of(fix, also, skip, gpu, group)
     report = status(
         target, patch_set=patch_set, choice=choice, check=check, engine=engine, index_url=index_url
     )

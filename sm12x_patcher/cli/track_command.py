@@ -1,3 +1,5 @@
+"""`sm12x track`."""
+
 from enum import StrEnum
 from typing import Annotated
 
@@ -5,7 +7,6 @@ import typer
 
 from sm12x_patcher.cli import options
 from sm12x_patcher.cli.output import print_json, print_notes
-from sm12x_patcher.planning.model import State
 
 
 class Format(StrEnum):
@@ -36,10 +37,12 @@ def run(
     only: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
+    group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Show each fix's state in every release, and where it landed."""
     from sm12x_patcher.cli import track_views
@@ -52,7 +55,7 @@ def run(
         git=git,
         github=github,
         patch_set=patch_set,
-        choice=options.choice_of(only, also, skip, gpu),
+        choice=options.choice_of(only, also, skip, gpu, group),
         index_url=index_url,
     )
     if as_json or form is Format.JSON:
@@ -64,13 +67,7 @@ def run(
             Format.HTML: track_views.page,
         }
         typer.echo(views[form](result))
-    problems = [f"{name} could not be read: {why}" for name, why in result.unreadable.items()]
-    newest = result.releases[-1]
-    for fix in result.fixes if check else ():
-        if fix.states[newest] is State.DRIFTED:
-            problems.append(f"{fix.id} has drifted in {newest}.")
-        elif fix.regressions and fix.states[newest] is State.NEEDED:
-            problems.append(f"{fix.id} is needed again in {newest}.")
+    problems = result.problems(check=check)
     print_notes(result.notices, problems)
     if problems:
         raise typer.Exit(1)

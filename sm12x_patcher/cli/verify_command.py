@@ -15,16 +15,18 @@ def run(
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
+    group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Check that the recipes and their diffs still match upstream."""
     from sm12x_patcher.workflows.verify import verify
 
-    choice = options.choice_of(fix, also, skip, gpu)
+    choice = options.choice_of(fix, also, skip, gpu, group)
     report = verify(target, patch_set=patch_set, choice=choice, engine=engine, index_url=index_url)
     finish(report, as_json)
     notice("Verified: " + ", ".join(f"{t.engine} {t.version or t.target}" for t in report.targets))

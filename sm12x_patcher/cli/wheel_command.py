@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from sm12x_patcher.cli import options
 from sm12x_patcher.cli.archs_command import PlatformOption, archs_table
 from sm12x_patcher.cli.options import (
     EngineOption,
@@ -47,11 +48,13 @@ def run(
     only: FixOption = None,
     also: WithOption = None,
     skip: SkipOption = None,
+    group: options.GroupOption = None,
     gpu: Annotated[str | None, Option(metavar="sm120|sm121", help=_GPU)] = None,
     engine: EngineOption = None,
     patch_set: SetOption = None,
     index_url: IndexOption = None,
     as_json: JsonOption = False,
+    verbose: options.VerboseOption = False,
 ) -> None:
     """Make a patched wheel, from a prebuilt one or from source."""
     from sm12x_patcher.workflows.build_wheel import build_wheel
@@ -68,7 +71,7 @@ def run(
         dry_run=dry_run,
         keep_going=keep_going,
         patch_set=patch_set,
-        choice=choice_of(only, also, skip, gpu),
+        choice=choice_of(only, also, skip, gpu, group),
         engine=engine,
         index_url=index_url,
     )

@@ -1,4 +1,4 @@
-"""The `[build]` table of `engine.toml`. docs/wheels.md describes each key."""
+"""The `[build]` table of `engine.toml`. docs/reference/wheels.md describes each key."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""The format of a recipe. docs/recipes.md describes each key."""
+"""The format of a recipe. docs/reference/recipes.md describes each key."""
 
 from typing import Literal
 
@@ -106,6 +106,12 @@ class Fix(Strict, frozen=True, kw_only=True):
     imported: int = 0
     # Who wrote an imported diff, as its mail header says.
     author: str = ""
+    # The last commit of the pull request that an imported diff came from.
+    head: str = ""
+    # The other engines that hold a part of the same diff, under the same id.
+    spans: tuple[str, ...] = ()
+    # Names by which --group chooses the fix.
+    groups: tuple[str, ...] = ()
 
     @property
     def sites(self) -> tuple[Site | TextSite, ...]:

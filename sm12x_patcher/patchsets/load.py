@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,46 +12,82 @@ from msgspec import inspect as schema
 from sm12x_patcher.errors import Sm12xError, suggest
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.manifest import Manifest
 from sm12x_patcher.patchsets.rules import RecipeError, check_engine, check_fix
 
 FORMAT = 1
 MAX_RECIPE_BYTES = 1 << 20
 
-T = TypeVar("T", Engine, Fix)
+T = TypeVar("T", Engine, Fix, Manifest)
 
 
-def load_engine(path: Path) -> Engine:
-    return _load(path, Engine)
+def load_manifest(path: Path) -> Manifest:
+    return _convert(_read_table(path), path, Manifest) if path.exists() else Manifest()
 
 
-def load_fixes(folder: Path) -> list[Fix]:
-    paths = sorted(path for path in folder.glob("[!.]*.toml") if path.name != "engine.toml")
-    fixes = {path.stem: _load(path, Fix) for path in paths}
+def load_engine(folders: Sequence[Path]) -> Engine:
+    """Read an engine from its folder in each set. A later `engine.toml` may give only some keys."""
+    first, *later = (folder / "engine.toml" for folder in folders)
+    table = _read_table(first)
+    engine = _convert(table, first, Engine)
+    for path in later:
+        if path.exists():
+            table = _merged(table, _read_table(path))
+            engine = _convert(table, path, Engine)
+    return engine
+
+
+def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    table = earlier | later
+    for key, value in later.items():
+        if isinstance(value, dict) and isinstance(earlier.get(key), dict):
+            table[key] = _merged(earlier[key], value)
+    return table
+
+
+def recipe_paths(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*.toml") if path.name != "engine.toml")
+
+
+def load_fixes(folders: Sequence[Path]) -> list[Fix]:
+    """Read an engine's fixes from its folder in each set, in the order in which they apply."""
+    fixes: dict[str, Fix] = {}
+    paths: dict[str, Path] = {}
+    # Each imported fix's set and place in it. One that replaces another takes over its place.
+    positions: dict[str, tuple[int, int]] = {}
+    for layer, folder in enumerate(folders):
+        for path in recipe_paths(folder):
+            fix = _convert(_read_table(path), path, Fix)
+            fixes[fix.id], paths[fix.id] = fix, path
+            if fix.imported:
+                positions.setdefault(fix.id, (layer, fix.imported))
     for fix in fixes.values():
         for key, others in (("requires", fix.requires), ("conflicts", fix.conflicts)):
-            for other in set(others) - set(fixes):
+            if unknown := set(others) - set(fixes):
                 raise Sm12xError(
-                    f"{folder / fix.id}.toml: key '{key}': there is no fix '{other}'. "
-                    + suggest(other, fixes)
+                    f"{paths[fix.id]}: key '{key}': there is no fix '{min(unknown)}'. "
+                    + suggest(min(unknown), fixes)
                 )
-    return _in_order(fixes, folder)
+    by_id = [fixes[name] for name in sorted(fixes)]
+    imported = sorted((fix for fix in by_id if fix.imported), key=lambda fix: positions[fix.id])
+    recipes = [fix for fix in by_id if not fix.imported]
+    return _after_requirements(imported + recipes, folders)
 
 
-def _in_order(fixes: dict[str, Fix], folder: Path) -> list[Fix]:
-    waiting = sorted(fixes.values(), key=lambda fix: (not fix.imported, fix.imported, fix.id))
-    ordered: dict[str, Fix] = {}
+def _after_requirements(fixes: list[Fix], folders: Sequence[Path]) -> list[Fix]:
+    """Return the fixes in their order, but each after those that it requires."""
+    waiting = {fix.id: fix for fix in fixes}
+    ordered = []
     while waiting:
-        ready = next((fix for fix in waiting if set(fix.requires) <= set(ordered)), None)
+        ready = next((f for f in waiting.values() if waiting.keys().isdisjoint(f.requires)), None)
         if ready is None:
-            names = ", ".join(fix.id for fix in waiting)
-            raise Sm12xError(f"{folder}: key 'requires' goes round in a circle among {names}.")
-        ordered[ready.id] = ready
-        waiting.remove(ready)
-    return list(ordered.values())
+            names = ", ".join(waiting)
+            raise Sm12xError(f"{folders[-1]}: key 'requires' goes round in a circle among {names}.")
+        ordered.append(waiting.pop(ready.id))
+    return ordered
 
 
-def _load(path: Path, kind: type[T]) -> T:
-    table = _read_table(path)
+def _convert(table: dict[str, Any], path: Path, kind: type[T]) -> T:
     if isinstance(version := table.get("format"), int) and version > FORMAT:
         raise Sm12xError(
             f"{path}: key 'format' is {version}, and this sm12x reads {FORMAT}. Upgrade sm12x."
@@ -59,7 +96,7 @@ def _load(path: Path, kind: type[T]) -> T:
         loaded = msgspec.convert(table, kind)
         if isinstance(loaded, Engine):
             check_engine(loaded, path.parent.name)
-        else:
+        elif isinstance(loaded, Fix):
             check_fix(loaded, path.stem)
     except msgspec.ValidationError as error:
         raise Sm12xError(f"{path}: {_explain(str(error), kind)}") from error
@@ -82,7 +119,7 @@ def _read_table(path: Path) -> dict[str, Any]:
 
 
 def _explain(message: str, kind: type) -> str:
-    """Adds the nearest valid spelling to one of msgspec's messages."""
+    """Add the nearest valid spelling to one of msgspec's messages."""
     problem, _, where = message.partition(" - at `$.")
     where = where.rstrip("`")
     expected = _schema_at(schema.type_info(kind), re.findall(r"[a-z_]+", where))

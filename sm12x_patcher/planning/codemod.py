@@ -10,7 +10,7 @@ from sm12x_patcher.trees.target import Target
 
 
 def run_codemod(target: Target, inspection: Inspection) -> dict[str, Change]:
-    fix = inspection.entry.fix
+    fix = inspection.fix_plan.fix
     changes: dict[str, Change] = {}
     for finding in inspection.broken:
         path, findings = finding.place.path, [finding]

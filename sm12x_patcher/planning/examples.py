@@ -34,16 +34,18 @@ def _fault(engine: Engine, fix: Fix, example: Example) -> str | None:
     path = next(iter(as_tuple(site.paths)), path)
     target = Target(engine, MemoryTree({path: encode(example.before)}), has_sources=True)
     found = inspect(target, alone)
-    if found.entry.state != example.state:
-        return f"reads as {found.entry.state}, not {example.state}. {found.entry.reason}".strip()
-    if found.entry.state is not State.NEEDED:
+    if found.fix_plan.state != example.state:
+        return (
+            f"reads as {found.fix_plan.state}, not {example.state}. {found.fix_plan.reason}".strip()
+        )
+    if found.fix_plan.state is not State.NEEDED:
         return None
     try:
         edited = target.changed(new_bytes(run_codemod(target, found)))
         check_other_gpus(found, after := inspect(edited, alone))
     except Drift as drift:
         return f"cannot be edited: {drift}."
-    if after.entry.state is not State.APPLIED:
+    if after.fix_plan.state is not State.APPLIED:
         return "is not fixed by the edit."
     text = decode(edited.tree.read(path) or b"")
     if example.after in (None, text):

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from sm12x_patcher.analysis.soundness import check_changes
 from sm12x_patcher.diffs.carry.patch import RecordedDiff, is_optional, record_patch
 from sm12x_patcher.diffs.carry.verdict import Presence
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.prefix import to_tree_paths
 from sm12x_patcher.errors import Drift, Sm12xError
-from sm12x_patcher.planning.imported_fix import carry_soundly, check_soundness
+from sm12x_patcher.planning.imported_fix import carry_soundly
 from sm12x_patcher.text import decode
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Overlay, Tree, is_below
@@ -60,7 +61,7 @@ class ImportSeries:
         checked = [file for file in files if file not in spare + unchecked]
         try:
             changes = self._applied(checked, name)
-            check_soundness(changes, self.tree)
+            check_changes(changes, self.tree)
         except Drift as drift:
             raise Sm12xError(f"{name}: {drift}. Mend the diff, or check --base.") from drift
         patch = record_patch(self.tree, changes, checked, unchecked, spare)

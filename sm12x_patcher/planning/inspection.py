@@ -32,7 +32,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Inspection:
-    entry: FixPlan
+    fix_plan: FixPlan
     findings: tuple[Finding, ...] = ()
     errors: tuple[tuple[AnySite, Drift], ...] = ()
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.diffs.stored import stored_diffs
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, new_bytes
 from sm12x_patcher.text import decode, encode
@@ -20,30 +21,30 @@ class SetDiffs:
     # The files to write, by their path in the set.
     new: dict[str, bytes] = field(default_factory=dict)
 
-    def cover(self, entry: FixPlan, base: str) -> str:
+    def cover(self, fix_plan: FixPlan, base: str) -> str:
         """The path of a diff that gives the entry's bytes. If none does, one is made for `base`."""
         root, engine = self.patch_set.root, self.target.engine
-        folder = self.patch_set.diff_folder(engine, entry.fix).relative_to(root).as_posix()
-        paths = self.patch_set.diff_paths(engine, entry.fix)
-        known = {f"{folder}/{path.name}": path.read_bytes() for path in paths}
+        folder = self.patch_set.diff_folder(engine, fix_plan.fix).relative_to(root).as_posix()
+        stored = stored_diffs(self.patch_set, engine, fix_plan.fix)
+        known = {f"{folder}/{diff.path.name}": diff.data for diff in stored}
         known |= {path: data for path, data in self.new.items() if path.startswith(f"{folder}/")}
         for path, data in known.items():
-            if self._covers(entry, decode(data), str(root / path)):
+            if self._covers(fix_plan, decode(data), str(root / path)):
                 return path
         path = f"{folder}/{base}.patch"
-        if entry.fix.imported:
+        if fix_plan.fix.imported:
             from sm12x_patcher.planning.imported_fix import refreshed_files
 
-            self.new |= refreshed_files(self.target, self.patch_set, entry, base)
+            self.new |= refreshed_files(self.target, self.patch_set, fix_plan, base)
         else:
-            self.new[path] = encode(make_diff(entry.changes, context=self.context))
+            self.new[path] = encode(make_diff(fix_plan.changes, context=self.context))
         return path
 
-    def _covers(self, entry: FixPlan, diff: str, name: str) -> bool:
+    def _covers(self, fix_plan: FixPlan, diff: str, name: str) -> bool:
         # A diff without context does not stand in for a full one.
-        if self.context and not entry.fix.imported and "\n " not in diff:
+        if self.context and not fix_plan.fix.imported and "\n " not in diff:
             return False
-        before = self.target.changed({path: old for path, (old, _) in entry.changes.items()})
+        before = self.target.changed({path: old for path, (old, _) in fix_plan.changes.items()})
         with suppress(Mismatch):
-            return apply_diff(read_diff(diff, name), before.tree) == new_bytes(entry.changes)
+            return apply_diff(read_diff(diff, name), before.tree) == new_bytes(fix_plan.changes)
         return False

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.trees.target import Target
@@ -49,6 +49,18 @@ class FixPlan:
     changes: Mapping[str, Change] = field(default_factory=dict)
     # Further lines that explain a drift.
     detail: str = ""
+    # The files of the fix that this target cannot take. Tests and docs do not count.
+    left_out: tuple[str, ...] = ()
+
+
+class FixKind(Protocol):
+    """What the planner asks of one fix, be it a recipe or an imported diff."""
+
+    def inspect(self, target: Target) -> FixPlan:
+        """Return the fix's state, reason and sites."""
+
+    def edit(self, target: Target) -> FixPlan:
+        """Return the same with the changes, for a fix that was found needed. Raises `Drift`."""
 
 
 @dataclass(frozen=True)
@@ -59,30 +71,32 @@ class Plan:
     notices: tuple[str, ...] = ()
     # Those of `fixes` that were asked for by name.
     named: frozenset[str] = frozenset()
+    # The fixes that are not chosen and that read differently once the changes are made.
+    afterwards: Mapping[str, FixPlan] = field(default_factory=dict)
 
     @property
     def steps(self) -> list[FixPlan]:
         """The fixes that change something."""
-        return [entry for entry in self.fixes if entry.changes]
+        return [fix_plan for fix_plan in self.fixes if fix_plan.changes]
 
     @property
     def changes(self) -> dict[str, Change]:
-        return combine(entry.changes for entry in self.fixes)
+        return combine(fix_plan.changes for fix_plan in self.fixes)
 
     @property
     def blocked(self) -> list[FixPlan]:
         """The chosen fixes that need attention."""
         return [
-            entry
-            for entry in self.fixes
-            if (entry.chosen and entry.state is State.DRIFTED)
-            or (entry.fix.id in self.named and entry.state is State.NEEDS_SOURCE)
+            fix_plan
+            for fix_plan in self.fixes
+            if (fix_plan.chosen and fix_plan.state is State.DRIFTED)
+            or (fix_plan.fix.id in self.named and fix_plan.state is State.NEEDS_SOURCE)
         ]
 
     def digest(self, *, after: bool = False) -> str:
-        """Names the contents of the files that the fixes touch, before or after the changes."""
+        """Hash the contents of the files that the fixes touch, before or after the changes."""
         changes = self.changes
-        touched = {place.path for entry in self.fixes for place in entry.sites}
+        touched = {place.path for fix_plan in self.fixes for place in fix_plan.sites}
         total = hashlib.sha256()
         for path in sorted(touched | set(changes)):
             data = changes[path].after if after and path in changes else self.target.tree.read(path)
@@ -92,7 +106,7 @@ class Plan:
 
 
 def combine(steps: Iterable[Mapping[str, Change]]) -> dict[str, Change]:
-    """The net effect of changes that follow one another."""
+    """Return the net effect of changes that follow one another."""
     total: dict[str, Change] = {}
     for step in steps:
         for path, change in step.items():
@@ -101,5 +115,5 @@ def combine(steps: Iterable[Mapping[str, Change]]) -> dict[str, Change]:
 
 
 def new_bytes(changes: Mapping[str, Change]) -> dict[str, bytes | None]:
-    """Changes in the form that an `Overlay` takes."""
+    """Return changes in the form that an `Overlay` takes."""
     return {path: change.after for path, change in changes.items()}

@@ -1,14 +1,17 @@
 """The one planner. It reads a tree and writes nothing."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.choice import Choice, choose, conflict
+from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet
-from sm12x_patcher.planning.codemod import check_other_gpus, run_codemod
-from sm12x_patcher.planning.inspection import Inspection, drifted, inspect
-from sm12x_patcher.planning.model import Change, FixPlan, Plan, State, Via, combine, new_bytes
+from sm12x_patcher.planning.final_states import changed_bystanders, find_upset
+from sm12x_patcher.planning.inspection import drifted
+from sm12x_patcher.planning.model import FixKind, FixPlan, Plan, State, Via, new_bytes
+from sm12x_patcher.planning.recipe_fix import RecipeKind
 from sm12x_patcher.trees.target import Target
 
 DEFAULTS = Choice()
@@ -22,150 +25,179 @@ def plan(
     edit: bool = False,
     via: Via | None = None,
 ) -> Plan:
-    """Each fix's state. With `edit`, also the checked changes of the chosen ones."""
+    """Return each fix's state and, with `edit`, the checked changes of the chosen ones.
+
+    A chosen imported diff always has its changes, since the fixes after it are judged on top.
+    """
     fixes = patch_set.fixes(target.engine)
     chosen_fixes, notices = choose(fixes, choice)
+    notices += patch_set.replacement_notices(target.engine)
     chosen = {fix.id for fix in chosen_fixes}
-    shown = [fix for fix in fixes if fix.id in chosen or choice.shows(fix)]
+    shown = {fix.id for fix in fixes if fix.id in chosen or choice.shows(fix)}
+    asked = {fix.id for fix in fixes if choice.asks_for(fix)}
+    involved = _involved(fixes, shown)
+    run = _Run(target, involved, _kinds(target, patch_set, involved, via), chosen, asked, edit)
 
-    entries: dict[str, FixPlan] = {}
-    if any(fix.imported for fix in shown):
-        from sm12x_patcher.planning.imported_fix import plan_imported
-
-        series = [fix for fix in fixes if fix.imported]
-        entries = {e.fix.id: e for e in plan_imported(target, patch_set, series, chosen, via)}
-    base = _after(target, entries)
-    recipes = [
-        f for f in fixes if not f.imported and (f in shown or any(conflict(f, s) for s in shown))
-    ]
-    project = Project(base.tree)
-    inspections = {fix.id: inspect(base, fix, project) for fix in recipes}
-    for fix in recipes:
-        entry = _read(base, patch_set, inspections[fix.id], via)
-        entries[fix.id] = replace(entry, chosen=fix.id in chosen, changes={})
-    for fix in recipes:
-        entries[fix.id] = _beside_rivals(entries[fix.id], entries, choice, notices)
-    for fix in recipes:
-        entry = _after_its_needs(entries[fix.id], entries)
-        if edit and entry.chosen and entry.state is State.NEEDED:
-            entry = _edited(target, patch_set, inspections[fix.id], entries, via)
-        entries[fix.id] = entry
-
-    result = tuple(entries[fix.id] for fix in sorted(shown, key=lambda fix: not fix.imported))
-    if edit:
-        notices += filter(None, map(_notice, result))
-    return Plan(target, result, tuple(notices), frozenset(choice.named))
-
-
-def _after(target: Target, entries: dict[str, FixPlan]) -> Target:
-    return target.changed(new_bytes(combine(entry.changes for entry in entries.values())))
-
-
-def _read(target: Target, patch_set: PatchSet, inspection: Inspection, via: Via | None) -> FixPlan:
-    if inspection.errors and via != "codemod":
-        from sm12x_patcher.planning.diff_fallback import by_diff
-
-        return by_diff(target, patch_set, inspection) or inspection.entry
-    return inspection.entry
-
-
-def _beside_rivals(
-    entry: FixPlan, entries: dict[str, FixPlan], choice: Choice, notices: list[str]
-) -> FixPlan:
-    """Our edit for a conflicting fix must not pass for upstream's, nor be written over."""
-    applied = (other.fix for other in entries.values() if other.state is State.APPLIED)
-    rival = next((other.id for other in applied if conflict(entry.fix, other)), None)
-    if rival is None or entry.state in (State.APPLIED, State.ABSENT, State.NEEDS_SOURCE):
-        return entry
-    reason = f"It conflicts with {rival}, which is applied."
-    if entry.fix.id in choice.named:
-        reason += f" Run `sm12x revert --fix {rival}` first."
-        return replace(entry, state=State.DRIFTED, reason=reason, via=None)
-    if entry.chosen:
-        notices.append(f"{entry.fix.id} is left out: it conflicts with {rival}, which is applied.")
-    return replace(entry, state=State.NEEDED, reason=reason, via=None, chosen=False)
-
-
-def _after_its_needs(entry: FixPlan, entries: dict[str, FixPlan]) -> FixPlan:
-    for need in (entries[name] for name in entry.fix.requires if name in entries):
-        if entry.state is State.NEEDED and need.state in (State.DRIFTED, State.NEEDS_SOURCE):
-            reason = f"It requires {need.fix.id}, which is {need.state}."
-            return replace(entry, state=State.DRIFTED, reason=reason, via=None)
-    return entry
-
-
-def _edited(
-    target: Target,
-    patch_set: PatchSet,
-    before: Inspection,
-    entries: dict[str, FixPlan],
-    via: Via | None,
-) -> FixPlan:
-    entry = entries[before.entry.fix.id]
-    current = _after(target, entries)
-    if any(site.path in other.changes for other in entries.values() for site in entry.sites):
-        before = inspect(current, entry.fix)
-    found = _read(current, patch_set, before, via)
-    try:
-        if found.state is not State.NEEDED:
-            raise Drift(f"after the fixes before it, it reads as {found.state}", found.sites)
-        if found.via == "diff":
-            changes = dict(found.changes)
-        elif via == "diff":
-            changes = _from_diff(current, patch_set, before)
+    fix_plans = run.plan_each()
+    while edit and (upset := find_upset(target, run.kinds, fix_plans)):
+        if upset.became_needed and upset.victim not in run.deferred:
+            run.deferred.add(upset.victim)
         else:
-            changes = run_codemod(current, before)
-        _check(current, patch_set, before, entries, changes)
-    except Drift as trouble:
-        return replace(drifted(entry.fix, [trouble]), chosen=True)
-    return replace(entry, via=via or found.via, changes=changes)
+            run.refused[upset.culprit] = upset.drift
+        fix_plans = run.plan_each()
+
+    result = tuple(fix_plan for fix_plan in fix_plans if fix_plan.fix.id in shown)
+    notices += run.notices
+    if not edit:
+        return Plan(target, result, tuple(notices), frozenset(asked))
+    notices += filter(None, map(_notice, result))
+    afterwards = changed_bystanders(target, run.kinds, result)
+    return Plan(target, result, tuple(notices), frozenset(asked), afterwards)
 
 
-def _from_diff(target: Target, patch_set: PatchSet, inspection: Inspection) -> dict[str, Change]:
-    from sm12x_patcher.planning.diff_fallback import fitting_diffs
-
-    fix = inspection.entry.fix
-    fitting = [changes for _, _, changes in fitting_diffs(target, patch_set, fix)]
-    # The diff of another base may fit, and yet lack a site. The last one is checked anyway.
-    for changes in fitting:
-        changed = target.changed(new_bytes(changes))
-        if changes == fitting[-1] or inspect(changed, fix).entry.state is State.APPLIED:
-            return changes
-    reason = "no stored diff fits; apply it with the codemod, or make one with `sm12x rebase`"
-    raise Drift(reason, inspection.entry.sites)
-
-
-def _check(
-    target: Target,
-    patch_set: PatchSet,
-    before: Inspection,
-    entries: dict[str, FixPlan],
-    changes: dict[str, Change],
-) -> None:
-    """The new text must be sound, and this fix and those in the same files must hold in it."""
-    from sm12x_patcher.analysis.soundness import why_invalid
-
-    fix, sites = before.entry.fix, before.entry.sites
-    for path, change in changes.items():
-        if why := why_invalid(path, *change):
-            raise Drift(f"the edit is refused: {why}", sites)
-    result = target.changed(new_bytes(changes))
-    project = Project(result.tree)
-    after = inspect(result, fix, project)
-    if _read(result, patch_set, after, None).state is not State.APPLIED:
-        raise Drift("the edit does not have its effect on this form of the code", sites)
-    check_other_gpus(before, after)
-    for other in entries.values():
-        ours = (other.changes or other.state is State.APPLIED) and not other.fix.imported
-        if ours and any(site.path in changes for site in other.sites):
-            kept = _read(result, patch_set, inspect(result, other.fix, project), None)
-            if kept.state is not State.APPLIED:
-                raise Drift(f"after the edit, {other.fix.id} would be {kept.state}", sites)
+def _involved(fixes: list[Fix], shown: set[str]) -> list[Fix]:
+    """Return the fixes that are shown, and those that bear on their states."""
+    ids = set(shown)
+    for fix in fixes:
+        if fix.id in shown:
+            ids.update(fix.conflicts)
+        elif not shown.isdisjoint(fix.conflicts):
+            ids.add(fix.id)
+    # An imported diff may lie on, or under, any other of the series.
+    if any(fix.imported and fix.id in ids for fix in fixes):
+        ids.update(fix.id for fix in fixes if fix.imported)
+    return [fix for fix in fixes if fix.id in ids]
 
 
-def _notice(entry: FixPlan) -> str | None:
-    if entry.changes and entry.fix.warning:
-        return f"{entry.fix.id}: {entry.fix.warning}"
-    if entry.chosen and entry.state is State.NEEDS_SOURCE:
-        return f"{entry.fix.id} is left out: it changes compiled code. See `sm12x wheel --build`."
+def _kinds(
+    target: Target, patch_set: PatchSet, fixes: list[Fix], via: Via | None
+) -> dict[str, FixKind]:
+    project_of = cache(Project)
+    kinds: dict[str, FixKind] = {
+        fix.id: RecipeKind(fix, patch_set, via, project_of) for fix in fixes if not fix.imported
+    }
+    if series := [fix for fix in fixes if fix.imported]:
+        from sm12x_patcher.planning.imported_fix import imported_kinds
+
+        kinds |= imported_kinds(target, patch_set, series, via)
+    return kinds
+
+
+@dataclass
+class _Run:
+    """The loop over the fixes, which owns order, conflicts, requirements and soundness."""
+
+    target: Target
+    fixes: list[Fix]
+    kinds: dict[str, FixKind]
+    chosen: set[str]
+    asked: set[str]
+    edit: bool
+    # The fixes that another one's edit makes needed. They go last.
+    deferred: set[str] = field(default_factory=set)
+    # The fixes whose edit would spoil another one, and why.
+    refused: dict[str, Drift] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+    def plan_each(self) -> list[FixPlan]:
+        self.notices = []
+        under_imported = {need for fix in self.fixes if fix.imported for need in fix.requires}
+        # `running` has the changes so far. `supposed` also has those of the imported diffs that
+        # are not chosen, as they may build on each other. Recipes are read on `for_recipes`,
+        # which lacks their own edits, so that their lines are those of the user's files.
+        running = supposed = for_recipes = self.target
+        plans: dict[str, FixPlan] = {}
+        for fix in sorted(self.fixes, key=lambda fix: fix.id in self.deferred):
+            chosen = fix.id in self.chosen
+            edit_on = running if chosen else supposed
+            read_on = edit_on if fix.imported or fix.id in self.deferred else for_recipes
+            fix_plan = replace(self.kinds[fix.id].inspect(read_on), chosen=chosen, changes={})
+            fix_plan = _check_requirements(self._check_conflicts(fix_plan), plans)
+            wanted = fix_plan.chosen and (self.edit or fix.id in under_imported)
+            if fix_plan.state is State.NEEDED and fix_plan.via and (wanted or fix.imported):
+                fix_plan = self._edited(fix_plan, edit_on)
+            files = new_bytes(fix_plan.changes)
+            if not fix_plan.chosen:
+                supposed = supposed.changed(files)
+                fix_plan = replace(fix_plan, changes={})
+            elif supposed is running:
+                running = supposed = running.changed(files)
+            else:
+                running, supposed = running.changed(files), supposed.changed(files)
+            if fix.imported:
+                for_recipes = running
+            plans[fix.id] = fix_plan
+        return list(plans.values())
+
+    def _check_conflicts(self, fix_plan: FixPlan) -> FixPlan:
+        """Return `fix_plan`, adjusted if a conflicting fix is already applied.
+
+        If the user asked for this fix, it becomes `drifted`. Otherwise it is `needed` but left
+        out. Without this check, the other fix's edit could make this one read as `landed`.
+        """
+        fix = fix_plan.fix
+        if fix_plan.state in (State.APPLIED, State.ABSENT, State.NEEDS_SOURCE):
+            return fix_plan
+        rivals = (other.id for other in self.fixes if conflict(fix, other))
+        rival = next(filter(self._is_applied, rivals), None)
+        if rival is None:
+            return fix_plan
+        reason = f"It conflicts with {rival}, which is applied."
+        if fix.id in self.asked:
+            reason += f" Run `sm12x revert --fix {rival}` first."
+            return replace(fix_plan, state=State.DRIFTED, reason=reason, via=None)
+        if fix_plan.chosen:
+            self.notices.append(
+                f"{fix.id} is left out: it conflicts with {rival}, which is applied."
+            )
+        return replace(fix_plan, state=State.NEEDED, reason=reason, via=None, chosen=False)
+
+    def _is_applied(self, fix_id: str) -> bool:
+        return self.kinds[fix_id].inspect(self.target).state is State.APPLIED
+
+    def _edited(self, fix_plan: FixPlan, target: Target) -> FixPlan:
+        """Return `fix_plan` with its changes, or as drifted if they cannot be made soundly."""
+        from sm12x_patcher.analysis.soundness import check_changes
+
+        fix = fix_plan.fix
+        try:
+            if fix.id in self.refused:
+                raise self.refused[fix.id]
+            edited = self.kinds[fix.id].edit(target)
+            check_changes(new_bytes(edited.changes), target.tree)
+        except Drift as drift:
+            failed = drifted(fix, [drift])
+            return replace(failed, chosen=fix_plan.chosen, sites=failed.sites or fix_plan.sites)
+        return replace(fix_plan, via=edited.via, changes=edited.changes)
+
+
+def _check_requirements(fix_plan: FixPlan, earlier: dict[str, FixPlan]) -> FixPlan:
+    """Return `fix_plan`, adjusted if a fix that it requires will not be there."""
+    fix = fix_plan.fix
+    # An imported diff drifts for want of what it builds on, so that is the reason to give.
+    if fix_plan.state is not State.NEEDED and not (
+        fix.imported and fix_plan.state is State.DRIFTED
+    ):
+        return fix_plan
+    for need in (earlier[name] for name in fix.requires if name in earlier):
+        if need.state is State.NEEDS_SOURCE and fix.imported:
+            state, why = State.NEEDS_SOURCE, str(need.state)
+        elif need.state in (State.DRIFTED, State.NEEDS_SOURCE):
+            state, why = State.DRIFTED, str(need.state)
+        elif need.state is State.NEEDED and fix_plan.chosen and not need.chosen:
+            state, why = State.DRIFTED, "left out"
+        else:
+            continue
+        reason = f"It requires {need.fix.id}, which is {why}."
+        sites = () if fix.imported else fix_plan.sites
+        return FixPlan(fix, state, reason, sites, chosen=fix_plan.chosen)
+    return fix_plan
+
+
+def _notice(fix_plan: FixPlan) -> str | None:
+    fix = fix_plan.fix
+    if fix_plan.changes and fix.warning:
+        return f"{fix.id}: {fix.warning}"
+    if fix_plan.chosen and fix_plan.state is State.NEEDS_SOURCE:
+        return f"{fix.id} is left out: it changes compiled code. See `sm12x wheel --build`."
     return None

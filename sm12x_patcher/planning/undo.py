@@ -12,6 +12,7 @@ from sm12x_patcher.analysis.soundness import why_invalid
 from sm12x_patcher.diffs.exact import Lines, Mismatch, apply_diff, find_hunk
 from sm12x_patcher.diffs.model import FileDiff, Hunk
 from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.diffs.stored import StoredDiff, stored_diffs, suited_to
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.planner import plan
@@ -127,25 +128,24 @@ def _from_stored_diff(target: Target, patch_set: PatchSet, fix: FixPlan) -> Appl
     fits = dict(_fits(target, patch_set, fix, False)) or dict(_fits(target, patch_set, fix, True))
     # Releases that differed only in the lines that a fix removes look alike once it is applied.
     if any(one != other for one in fits.values() for other in fits.values()):
-        version = _release(target.version)
-        bases = {base: path for path in reversed(fits) if (base := _release(path.stem))}
-        older = [base for base in bases if version and base <= version]
-        fits = {bases[max(older)]: fits[bases[max(older)]]} if older else {}
-    for path, under in fits.items():
-        return AppliedFix(fix.fix.id, under, stored_diff=path)
+        nearest = [diff for diff in suited_to(list(fits), target.version) if diff.version]
+        fits = {nearest[0]: fits[nearest[0]]} if nearest and target.version else {}
+    if fits:
+        diff = next(iter(fits))
+        return AppliedFix(fix.fix.id, fits[diff], stored_diff=diff.path)
     reason = "there is no receipt, and no stored diff tells what stood there"
     return AppliedFix(fix.fix.id, stuck={site.path: reason for site in fix.sites})
 
 
 def _fits(
     target: Target, patch_set: PatchSet, fix: FixPlan, loosely: bool
-) -> Iterator[tuple[Path, Contents]]:
-    for path in patch_set.diff_paths(target.engine, fix.fix):
+) -> Iterator[tuple[StoredDiff, Contents]]:
+    for diff in stored_diffs(patch_set, target.engine, fix.fix):
         with suppress(Mismatch):
-            under = _take_out(target, read_diff(decode(path.read_bytes()), str(path)), loosely)
+            under = _take_out(target, diff.files, loosely)
             after = target.changed(under)
             if not any(has_marker(_text(after, site.path), fix.fix.id) for site in fix.sites):
-                yield path, under
+                yield diff, under
 
 
 def _take_out(target: Target, files: list[FileDiff], loosely: bool) -> Contents:

@@ -51,7 +51,7 @@ def draft(target: Target, gate: Found, fix_id: str) -> tuple[str, FixPlan]:
     tried = []
     for site in _sites(gate, like):
         recipe = head | {"site": [site]}
-        entry = inspect(target, msgspec.convert(recipe, Fix)).entry
+        entry = inspect(target, msgspec.convert(recipe, Fix)).fix_plan
         tried.append((tomlkit.dumps(recipe), entry))
         if entry.state is State.NEEDED:
             return tried[-1]

@@ -1,6 +1,5 @@
 """Runs other programs: each is logged, has a time limit, and leaves no child behind."""
 
-import logging
 import os
 import shlex
 import signal
@@ -12,9 +11,7 @@ from typing import NamedTuple
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.system.credentials import without_credentials
-
-# What `--verbose` shows.
-log = logging.getLogger("sm12x_patcher")
+from sm12x_patcher.system.log import log
 
 DEFAULT_TIMEOUT = 600
 _STDERR = 2

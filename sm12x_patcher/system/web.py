@@ -11,8 +11,8 @@ from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system.log import log
 from sm12x_patcher.system.pip_settings import pip_setting
-from sm12x_patcher.system.process import log
 
 T = TypeVar("T")
 

@@ -110,7 +110,7 @@ class Index:
     def download(self, file: IndexFile) -> Path:
         if path := self.cached(file):
             return path
-        from sm12x_patcher.system.process import log
+        from sm12x_patcher.system.log import log
         from sm12x_patcher.system.progress import progress
         from sm12x_patcher.system.web import origin
 

@@ -55,7 +55,11 @@ def open_target(
     engine: str | None = None,
     index_url: str | None = None,
 ) -> Target:
-    first, *others = open_targets(spec, patch_set, engine=engine, index_url=index_url)
+    return only_target(open_targets(spec, patch_set, engine=engine, index_url=index_url))
+
+
+def only_target(targets: Sequence[Target]) -> Target:
+    first, *others = targets
     if others:
         names = ", ".join(target.engine.name for target in (first, *others))
         raise Sm12xError(f"{first.label} holds several engines: {names}. Choose with --engine.")

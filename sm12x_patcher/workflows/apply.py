@@ -5,9 +5,9 @@ from pathlib import Path
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.model import Change, Plan, State, Via
-from sm12x_patcher.planning.planner import DEFAULTS, plan
+from sm12x_patcher.planning.planner import DEFAULTS
 from sm12x_patcher.planning.undo import recorded_layers
 from sm12x_patcher.trees.receipts import folder_entries
 from sm12x_patcher.workflows.report import Report, describe
@@ -18,7 +18,7 @@ from sm12x_patcher.writing import receipt
 def apply(
     target: str | Path | None = None,
     *,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     choice: Choice = DEFAULTS,
     dry_run: bool = False,
     commit: bool = False,
@@ -30,10 +30,11 @@ def apply(
     """Writes the chosen fixes that are needed. If one has drifted, only with `keep_going`."""
     if via not in (None, "codemod", "diff"):
         raise Sm12xError(f"Unknown way '{via}' for --via. Choose from: codemod, diff.")
-    recipes = PatchSet(patch_set)
-    with workspace(target, recipes, engine=engine, index_url=index_url, dry_run=dry_run) as space:
-        choice.check([fix for found in space.targets for fix in recipes.fixes(found.engine)])
-        plans = [plan(found, recipes, choice, edit=True, via=via) for found in space.targets]
+    patch_set = open_sets(patch_set)
+    with workspace(
+        target, patch_set, choice, engine=engine, index_url=index_url, dry_run=dry_run
+    ) as space:
+        plans = space.context.plans(edit=True, via=via)
         stopped = not keep_going and any(each.blocked for each in plans)
         report = Report(
             targets=[describe(each, written=not (stopped or dry_run)) for each in plans],
@@ -48,7 +49,7 @@ def apply(
         if dry_run:
             report.diff = "".join(make_diff(real_paths(p.target, p.changes)) for p in plans)
         elif commit:
-            _write_and_commit(space, plans, recipes, via, report)
+            _write_and_commit(space, plans, patch_set, via, report)
         else:
             _write(space, plans)
     compiled = [step.fix.id for each in plans for step in each.steps if step.fix.compiled]
@@ -73,13 +74,13 @@ def with_receipt(planned: Plan) -> dict[str, Change]:
 
 
 def _write_and_commit(
-    space: Workspace, plans: list[Plan], recipes: PatchSet, via: Via | None, report: Report
+    space: Workspace, plans: list[Plan], patch_set: PatchSet, via: Via | None, report: Report
 ) -> None:
     from sm12x_patcher.writing.commits import prepare_commits
 
     if len(plans) > 1:
         raise Sm12xError("--commit takes one checkout. Name it, or choose with --engine.")
-    pending = prepare_commits(plans[0], recipes, via)
+    pending = prepare_commits(plans[0], patch_set, via)
     _write(space, plans)
     if pending:
         pending.finish()

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import Sets, open_sets
 from sm12x_patcher.trees.archives import open_archive
 from sm12x_patcher.trees.opening import named_release, open_targets
 from sm12x_patcher.wheels.choice import fetch_wheel
@@ -37,22 +37,22 @@ def archs(
     *,
     platform: str | None = None,
     python: str | None = None,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> ArchsReport:
     """A wheel, a package folder or a single library may belong to any project."""
     report = ArchsReport()
-    patches = PatchSet(patch_set)
+    patch_set = open_sets(patch_set)
     path = None if target is None else Path(target)
-    if target is not None and (release := named_release(target, patches, engine)):
+    if target is not None and (release := named_release(target, patch_set, engine)):
         path, report.notices = fetch_wheel(*release, platform_for(platform, python), index_url)
     if path and path.is_file():
         found = _in_file(path)
     elif path and (path / "__init__.py").is_file():
         found = _in_package(path.resolve())
     else:
-        targets = open_targets(path, patches, engine=engine)
+        targets = open_targets(path, patch_set, engine=engine)
         folders = [one.root / one.prefix / one.engine.package for one in targets if one.root]
         found = (library for folder in folders for library in _in_package(folder))
     for name, file in found:

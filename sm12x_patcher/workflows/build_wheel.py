@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.model import Plan
 from sm12x_patcher.planning.planner import DEFAULTS
 from sm12x_patcher.trees.archives import open_archive, unpack
@@ -36,25 +36,25 @@ def build_wheel(
     env: Mapping[str, str] | None = None,
     dry_run: bool = False,
     keep_going: bool = False,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     choice: Choice = DEFAULTS,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> WheelReport:
     """Builds in a temporary copy, for `choice.gpu` or else SM121. The log goes to stderr."""
-    patches = PatchSet(patch_set)
+    patch_set = open_sets(patch_set)
     if platform and platform_for(platform, None).arch != platform_for(None, None).arch:
         raise Sm12xError(f"--build cannot cross-compile. Run it on a machine that is {platform}.")
-    source = _sources(target, patches, engine, index_url)
-    opened = open_target(source, patches, engine=engine)
+    source = _sources(target, patch_set, engine, index_url)
+    opened = open_target(source, patch_set, engine=engine)
     if not opened.has_sources:
         raise _no_sources(str(target), opened.engine.name)
     if not (build := opened.engine.build):
-        raise Sm12xError(f"{patches.engine_path(opened.engine)} has no [build] table. Add one.")
+        raise Sm12xError(f"{patch_set.engine_path(opened.engine)} has no [build] table. Add one.")
     toolchain = Toolchain(opened, build, choice.gpu or "sm121", python, env or {})
     # Sources that are not compiled are as good as none.
     opened = replace(opened, has_sources=not toolchain.no_compile)
-    plan, report = plan_wheel(opened, patches, choice, f"Unset {toolchain.no_compile}.")
+    plan, report = plan_wheel(opened, patch_set, choice, f"Unset {toolchain.no_compile}.")
     problems = toolchain.problems()
     if problems and not dry_run:
         raise Sm12xError("\n  ".join(["This machine cannot build it yet.", *problems]))
@@ -94,9 +94,9 @@ def build_wheel(
 
 
 def _sources(
-    target: str | Path, patches: PatchSet, engine: str | None, index_url: str | None
+    target: str | Path, patch_set: PatchSet, engine: str | None, index_url: str | None
 ) -> Path:
-    if not (release := named_release(target, patches, engine)):
+    if not (release := named_release(target, patch_set, engine)):
         return Path(target)
     owner, version = release
     index = Index(index_url)

@@ -1,13 +1,12 @@
 """The fixes themselves, with no target."""
 
-from pathlib import Path
-
 from msgspec import Struct
 
+from sm12x_patcher.diffs.stored import stored_diffs
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix, as_tuple
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.text import decode
 
 
@@ -28,6 +27,7 @@ class FixInfo(Struct, kw_only=True):
     gpus: tuple[str, ...]
     requires: tuple[str, ...]
     conflicts: tuple[str, ...]
+    groups: tuple[str, ...] = ()
     # The bases of its stored diffs, newest first.
     bases: list[str]
     # The newest of them. Only `show` fills it.
@@ -41,31 +41,34 @@ class FixList(Struct):
 def list_fixes(
     engine: str | None = None,
     *,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     grep: str | None = None,
     gpu: str | None = None,
 ) -> FixList:
     """`grep` is a few words, or a pasted error message of any length."""
-    recipes, choice = PatchSet(patch_set), Choice(gpu=gpu)
+    patch_set, choice = open_sets(patch_set), Choice(gpu=gpu)
     choice.check([])
-    engines = [recipes.engine(engine)] if engine else recipes.engines
-    pairs = [(owner, fix) for owner in engines for fix in recipes.fixes(owner) if choice.shows(fix)]
+    engines = [patch_set.engine(engine)] if engine else patch_set.engines
+    pairs = [
+        (owner, fix) for owner in engines for fix in patch_set.fixes(owner) if choice.shows(fix)
+    ]
     if grep is not None:
         pairs = [(owner, fix) for owner, fix in pairs if _matches(fix, _plain(grep))]
-    return FixList([_info(recipes, *pair) for pair in pairs])
+    return FixList([_info(patch_set, *pair) for pair in pairs])
 
 
-def show(fix: str, *, patch_set: str | Path | None = None, engine: str | None = None) -> FixInfo:
-    recipes = PatchSet(patch_set)
-    found = recipes.find(fix, engine)
-    info = _info(recipes, *found)
-    info.diff = "".join(decode(path.read_bytes()) for path in recipes.diff_paths(*found)[:1])
+def show(fix: str, *, patch_set: Sets = None, engine: str | None = None) -> FixInfo:
+    patch_set = open_sets(patch_set)
+    found = patch_set.find(fix, engine)
+    info = _info(patch_set, *found)
+    if diffs := stored_diffs(patch_set, *found):
+        info.diff = decode(diffs[0].data)
     return info
 
 
-def _info(recipes: PatchSet, engine: Engine, fix: Fix) -> FixInfo:
+def _info(patch_set: PatchSet, engine: Engine, fix: Fix) -> FixInfo:
     shared = {key: getattr(fix, key) for key in FixInfo.__struct_fields__ if hasattr(fix, key)}
-    bases = [path.stem for path in recipes.diff_paths(engine, fix)]
+    bases = [diff.base for diff in stored_diffs(patch_set, engine, fix)]
     return FixInfo(engine=engine.name, bases=bases, **shared)
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import Sets, open_sets
 from sm12x_patcher.system.credentials import without_credentials
 from sm12x_patcher.system.git import GitError, Repository, require_git, safe_ref
 from sm12x_patcher.system.progress import progress
@@ -37,24 +37,24 @@ def checkout(
     *,
     url: str | None = None,
     ref: str | None = None,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> Checkout:
     """`folder` must be new or empty. A bare engine name means its pin."""
-    recipes = PatchSet(patch_set)
+    patch_set = open_sets(patch_set)
     folder = Path(folder).resolve()
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise Sm12xError(f"{folder} exists and is not an empty folder. Name a new one.")
     require_git()
-    if release := opening.named_release(target, recipes, engine):
+    if release := opening.named_release(target, patch_set, engine):
         owner, version = release
         revision = version or owner.pin
         if url is None and ref is None and opening.is_on_index(owner, revision):
             return _import(opening.open_release(owner, revision, index_url), folder)
         url = owner.repository if url is None else url
         return _fetch(owner, url, opening.git_ref(owner, revision) if ref is None else ref, folder)
-    opened = opening.open_target(target, recipes, engine=engine)
+    opened = opening.open_target(target, patch_set, engine=engine)
     if url is None and opened.root and (opened.root / ".git").exists():
         url = str(opened.root)
     if url is not None:

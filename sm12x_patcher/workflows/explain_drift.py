@@ -3,42 +3,40 @@
 import textwrap
 from collections.abc import Iterator
 
-from sm12x_patcher.diffs.read import read_diff
+from sm12x_patcher.diffs.stored import stored_diffs, suited_to
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan
 from sm12x_patcher.text import decode, split_lines
-from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 
 _AROUND = 4
 _MOST_CANDIDATES = 3
 
 
-def then_and_now(target: Target, patch_set: PatchSet, entry: FixPlan) -> str:
-    blocks = [*_then(target, patch_set, entry), *_now(target, entry)]
+def then_and_now(target: Target, patch_set: PatchSet, fix_plan: FixPlan) -> str:
+    blocks = [*_then(target, patch_set, fix_plan), *_now(target, fix_plan)]
     shown = "".join(
         f"{title}\n" + textwrap.indent(textwrap.dedent(code).strip("\n") + "\n", "  | ", bool)
         for title, code in blocks
     )
-    return shown + ("" if entry.sites else "now: nothing like it was found\n") + entry.detail
+    return shown + ("" if fix_plan.sites else "now: nothing like it was found\n") + fix_plan.detail
 
 
-def _then(target: Target, patch_set: PatchSet, entry: FixPlan) -> Iterator[tuple[str, str]]:
+def _then(target: Target, patch_set: PatchSet, fix_plan: FixPlan) -> Iterator[tuple[str, str]]:
     """From the set itself, so that the old release need not be at hand."""
-    paths = patch_set.diff_paths(target.engine, entry.fix)
-    pin = parse_version(target.engine.pin)
-    up_to_pin = [path for path in paths if pin and (parse_version(path.stem) or pin) <= pin]
-    for path in (up_to_pin or paths)[:1]:
-        for file in read_diff(decode(path.read_bytes()), str(path)):
+    diffs = stored_diffs(patch_set, target.engine, fix_plan.fix)
+    if diffs:
+        diff = (suited_to(diffs, target.engine.pin) or diffs)[0]
+        for file in diff.files:
             for hunk in file.hunks:
                 place = f"{target.real_path(file.path)}:{(hunk.offset or 0) + 1}"
-                yield f"was, in {path.stem}: {place}", "".join(hunk.old).replace("\r\n", "\n")
-    if not paths and entry.fix.example:
-        yield "was, in the recipe's example:", entry.fix.example[0].before
+                yield f"was, in {diff.base}: {place}", "".join(hunk.old).replace("\r\n", "\n")
+    elif fix_plan.fix.example:
+        yield "was, in the recipe's example:", fix_plan.fix.example[0].before
 
 
-def _now(target: Target, entry: FixPlan) -> Iterator[tuple[str, str]]:
-    for path, line in entry.sites[:_MOST_CANDIDATES]:
+def _now(target: Target, fix_plan: FixPlan) -> Iterator[tuple[str, str]]:
+    for path, line in fix_plan.sites[:_MOST_CANDIDATES]:
         lines = split_lines(decode(target.tree.read(path) or b"").replace("\r\n", "\n"))
         code = "".join(lines[max(0, line - 1 - _AROUND) : line + _AROUND])
         yield f"now: {target.real_path(path)}:{line}", code

@@ -8,13 +8,13 @@ from sm12x_patcher.analysis.markers import strip_markers
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.errors import AttentionError, Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets
 from sm12x_patcher.planning.model import Change, FixPlan
 from sm12x_patcher.planning.planner import DEFAULTS, plan
 from sm12x_patcher.planning.undo import all_layers, without
 from sm12x_patcher.text import decode, encode
-from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.workflows.context import open_context
 from sm12x_patcher.workflows.report import Report, describe
 from sm12x_patcher.workflows.workspace import real_paths
 from sm12x_patcher.writing import messages
@@ -36,16 +36,15 @@ def export(
     *,
     upstream: bool = False,
     keep_going: bool = False,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     choice: Choice = DEFAULTS,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> ExportReport:
     """The series is for the target without our fixes. `upstream` leaves our comments out."""
-    recipes = PatchSet(patch_set)
-    found = open_target(target, recipes, engine=engine, index_url=index_url)
-    choice.check(recipes.fixes(found.engine))
-    planned = plan(_unpatched(found, recipes), recipes, choice, edit=True)
+    context = open_context(target, patch_set, choice, engine, index_url)
+    found, patch_set = context.target, context.patch_set
+    planned = plan(_unpatched(found, patch_set), patch_set, choice, edit=True)
     report = ExportReport(targets=[describe(planned)], folder=str(output), patches=[])
     if planned.blocked and not keep_going:
         report.notices.append(
@@ -70,8 +69,8 @@ def export(
     return report
 
 
-def _unpatched(target: Target, recipes: PatchSet) -> Target:
-    layers = all_layers(target, recipes)
+def _unpatched(target: Target, patch_set: PatchSet) -> Target:
+    layers = all_layers(target, patch_set)
     for layer in layers:
         for path, reason in layer.stuck.items():
             raise AttentionError(

@@ -9,11 +9,12 @@ from msgspec import Struct
 from sm12x_patcher.diffs.carry.store import load_patches, stored_files
 from sm12x_patcher.diffs.series import Submission, read_series
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.choice import Choice, conflict
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.import_series import ImportSeries, SeriesEntry
-from sm12x_patcher.planning.imported_fix import plan_imported
 from sm12x_patcher.planning.model import new_bytes
+from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.text import encode
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.import_base import open_base
@@ -109,10 +110,15 @@ def _fixes(root: Path, target: Target) -> list[Fix]:
 def _stack(target: Target, root: Path, earlier: list[Fix]) -> ImportSeries:
     stack = ImportSeries(target)
     if earlier:
-        recipes = PatchSet(root)
-        for entry in plan_imported(target, recipes, earlier, {fix.id for fix in earlier}, None):
-            if entry.changes:
-                patch = load_patches(recipes, target, entry.fix)[0]
+        patch_set = PatchSet(root)
+        # Fixes that conflict cannot be chosen together, so the first of them stands for both.
+        ids: list[str] = []
+        for fix in earlier:
+            if not any(conflict(fix, other) for other in earlier if other.id in ids):
+                ids.append(fix.id)
+        for entry in plan(target, patch_set, Choice(only=ids)).fixes:
+            if entry.changes and entry.fix.imported:
+                patch = load_patches(patch_set, target, entry.fix)[0]
                 stack.push(
                     SeriesEntry(entry.fix.id, patch, entry.fix.requires), new_bytes(entry.changes)
                 )

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import Sets, open_sets
 from sm12x_patcher.writing.transaction import locked
 
 _ATTRIBUTES = b"# Diffs are compared byte for byte.\n*.patch -text -whitespace\n"
@@ -19,11 +19,9 @@ class InitReport(Struct, kw_only=True):
     notices: list[str]
 
 
-def init(
-    folder: str | Path, *, patch_set: str | Path | None = None, engine: str | None = None
-) -> InitReport:
+def init(folder: str | Path, *, patch_set: Sets = None, engine: str | None = None) -> InitReport:
     """Copies `recipes/` and `patches/` into `folder`. No file that is there is overwritten."""
-    source = PatchSet(patch_set)
+    source = open_sets(patch_set)
     engines = [source.engine(engine)] if engine else source.engines
     wanted = {
         path.relative_to(source.root).as_posix(): path.read_bytes()

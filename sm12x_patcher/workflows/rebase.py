@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from sm12x_patcher.diffs.stored import STACKED
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets, writable_root
 from sm12x_patcher.planning.missing_diffs import SetDiffs
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.planner import plan
@@ -25,26 +26,22 @@ def rebase(
     engine: str,
     onto: str | Path,
     *,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     dry_run: bool = False,
     keep_going: bool = False,
     context: int = 3,
     index_url: str | None = None,
 ) -> RebaseReport:
     """Moves the pin, adds the diffs that are missing and records what has landed."""
-    if patch_set is None and not dry_run:
-        raise Sm12xError(
-            "rebase changes a patch set, and the bundled one is not yours to change. "
-            "Make a copy with `sm12x init DIR` and give --set DIR, or preview with --dry-run."
-        )
-    root = PatchSet(patch_set).root
+    sets = patch_set
+    root = open_sets(sets).root if dry_run else writable_root(open_sets(sets), "rebase")
     with nullcontext() if dry_run else locked(root) as folder:
-        recipes = PatchSet(patch_set)
-        owner = recipes.engine(engine)
+        patch_set = open_sets(sets)
+        owner = patch_set.engine(engine)
         if isinstance(onto, str) and parse_version(onto) and not os.path.exists(onto):
             onto = f"{owner.name}=={onto}"
-        target = open_target(onto, recipes, engine=owner.name, index_url=index_url)
-        report, wanted = _plan_move(target, recipes, context)
+        target = open_target(onto, patch_set, engine=owner.name, index_url=index_url)
+        report, wanted = _plan_move(target, patch_set, context)
         changes = {path: (files.read(root / path), data) for path, data in wanted.items()}
         report.files = sorted(path for path, (old, new) in changes.items() if old != new)
         if folder:
@@ -59,48 +56,48 @@ def rebase(
 
 
 def _plan_move(
-    target: Target, recipes: PatchSet, context: int
+    target: Target, patch_set: PatchSet, context: int
 ) -> tuple[RebaseReport, dict[str, bytes]]:
     """The report, and the files that the set must hold, by their path in it."""
     engine = target.engine
-    entries = plan(target, recipes, edit=True).fixes
-    if applied := [entry.fix.id for entry in entries if entry.state is State.APPLIED]:
+    fix_plans = plan(target, patch_set, edit=True).fixes
+    if applied := [fix_plan.fix.id for fix_plan in fix_plans if fix_plan.state is State.APPLIED]:
         raise Sm12xError(
             f"{target.label} already holds {', '.join(applied)}. Rebase onto upstream's own code."
         )
     pin, base = _pin_and_base(target)
     report = RebaseReport(engine=engine.name, old=engine.pin, new=pin, fixes=[])
-    diffs = SetDiffs(target, recipes, context)
+    diffs = SetDiffs(target, patch_set, context)
     wanted: dict[str, bytes] = {}
 
     def set_keys(path: Path, keys: dict[str, str | None]) -> None:
-        wanted[path.relative_to(recipes.root).as_posix()] = with_keys(path.read_bytes(), keys)
+        wanted[path.relative_to(patch_set.root).as_posix()] = with_keys(path.read_bytes(), keys)
 
     if pin != engine.pin:
-        set_keys(recipes.engine_path(engine), {"pin": pin})
-    for entry in entries:
-        fix = entry.fix
-        entry, *stacked = _ways(target, recipes, entry, entries)
-        row = describe_fix(target, recipes, entry)
+        set_keys(patch_set.engine_path(engine), {"pin": pin})
+    for fix_plan in fix_plans:
+        fix = fix_plan.fix
+        fix_plan, *stacked = _ways(target, patch_set, fix_plan, fix_plans)
+        row = describe_fix(target, patch_set, fix_plan)
         report.fixes.append(row)
-        if entry.changes:
-            row.diff = diffs.cover(entry, base)
+        if fix_plan.changes:
+            row.diff = diffs.cover(fix_plan, base)
             row.new_diff = row.diff in diffs.new
         for other in stacked:
             if other.changes:
-                diffs.cover(other, f"{base}+stacked")
+                diffs.cover(other, base + STACKED)
             else:
                 report.problems.append(f"{fix.id}, beside the default fixes: {other.reason}")
-        if entry.via == "diff":
-            report.problems.append(f"{fix.id}: only its diff still fits. {entry.reason}")
-        if keys := _landing(entry, target.version, pin):
-            set_keys(recipes.recipe_path(engine, fix), keys)
+        if fix_plan.via == "diff":
+            report.problems.append(f"{fix.id}: only its diff still fits. {fix_plan.reason}")
+        if keys := _landing(fix_plan, target.version, pin):
+            set_keys(patch_set.recipe_path(engine, fix), keys)
             row.landed_in = keys["landed_in"]
-            if entry.state is State.NEEDED:
+            if fix_plan.state is State.NEEDED:
                 report.notices.append(
                     f"{fix.id} had landed in {fix.landed_in}, and is needed again."
                 )
-        if entry.state is State.DRIFTED:
+        if fix_plan.state is State.DRIFTED:
             report.problems.append(f"{fix.id}: drifted")
     return report, wanted | diffs.new
 
@@ -123,7 +120,7 @@ def _pin_and_base(target: Target) -> tuple[str, str]:
 
 
 def _ways(
-    target: Target, recipes: PatchSet, entry: FixPlan, entries: Sequence[FixPlan]
+    target: Target, patch_set: PatchSet, fix_plan: FixPlan, fix_plans: Sequence[FixPlan]
 ) -> list[FixPlan]:
     """The fix by itself and, where that may differ, on top of the default fixes before it.
 
@@ -131,27 +128,27 @@ def _ways(
     """
 
     def planned(choice: Choice) -> FixPlan:
-        again = plan(target, recipes, choice, edit=True)
-        return next(other for other in again.fixes if other.fix is entry.fix)
+        again = plan(target, patch_set, choice, edit=True)
+        return next(other for other in again.fixes if other.fix is fix_plan.fix)
 
-    if entry.state is not State.NEEDED:
-        return [entry]
-    on_top = entry if entry.chosen else None
-    earlier = {path for other in entries[: entries.index(entry)] for path in other.changes}
-    names = [entry.fix.id]
-    if earlier.isdisjoint(site.path for site in entry.sites):
+    if fix_plan.state is not State.NEEDED:
+        return [fix_plan]
+    on_top = fix_plan if fix_plan.chosen else None
+    earlier = {path for other in fix_plans[: fix_plans.index(fix_plan)] for path in other.changes}
+    names = [fix_plan.fix.id]
+    if earlier.isdisjoint(site.path for site in fix_plan.sites):
         return [on_top or planned(Choice(only=names))]
     stacked = on_top or planned(Choice(also=names))
     # An imported diff is part of a series, and always lies on those before it.
-    return [stacked] if entry.fix.imported else [planned(Choice(only=names)), stacked]
+    return [stacked] if fix_plan.fix.imported else [planned(Choice(only=names)), stacked]
 
 
-def _landing(entry: FixPlan, version: str | None, pin: str) -> dict[str, str | None]:
+def _landing(fix_plan: FixPlan, version: str | None, pin: str) -> dict[str, str | None]:
     """The recipe's keys that change. A release before the landing does not undo its record."""
-    new, recorded = parse_version(version or ""), entry.fix.landed_in
-    if entry.state is State.LANDED and not recorded:
+    new, recorded = parse_version(version or ""), fix_plan.fix.landed_in
+    if fix_plan.state is State.LANDED and not recorded:
         return {"landed_in": new.public if new else pin, "upstream_status": "Backport"}
     landed = parse_version(recorded)
-    if entry.state is State.NEEDED and new and landed and new >= landed:
+    if fix_plan.state is State.NEEDED and new and landed and new >= landed:
         return {"landed_in": None, "upstream_status": "Pending"}
     return {}

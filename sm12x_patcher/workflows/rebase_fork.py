@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sm12x_patcher.errors import AttentionError, Sm12xError
 from sm12x_patcher.patchsets.choice import Choice, conflict
 from sm12x_patcher.patchsets.fix import Fix
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.planner import DEFAULTS, plan
 from sm12x_patcher.system.git import GitError, Repository, safe_ref
 from sm12x_patcher.trees.layout import parse_version, tag_version
@@ -49,35 +49,35 @@ def rebase_fork(
     *,
     branch: str | None = None,
     base: str | None = None,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     choice: Choice = DEFAULTS,
     dry_run: bool = False,
     keep_going: bool = False,
     index_url: str | None = None,
 ) -> RebaseReport:
     """Applies the fork's fixes afresh on `onto`, a ref or a release, and replays the rest."""
-    recipes = PatchSet(patch_set)
+    patch_set = open_sets(patch_set)
     root = Path(fork)
     repository = open_checkout(root)
     with nullcontext() if dry_run else locked(root) as folder:
-        current = open_target(root, recipes, engine=engine)
-        fixes = recipes.fixes(current.engine)
+        current = open_target(root, patch_set, engine=engine)
+        fixes = patch_set.fixes(current.engine)
         choice.check(fixes)
         if folder and repository.run("status", "--porcelain", "--untracked-files=no"):
             raise AttentionError(f"{root} has uncommitted changes. Commit or stash them first.")
-        target, new_base = _open_base(repository, current, str(onto), recipes, index_url)
+        target, new_base = _open_base(repository, current, str(onto), patch_set, index_url)
         old_base = _old_base(repository, current, new_base, base)
         commits = _commits_since(repository, old_base)
         known = {fix.id for fix in fixes}
         own = [commit for commit in commits if commit.fix not in known]
         carried = _carried({commit.fix for commit in commits}, fixes, choice)
-        planned = plan(target, recipes, carried, edit=True)
+        planned = plan(target, patch_set, carried, edit=True)
         name = branch or f"sm12x-{_short_name(target, new_base)}"
         report = RebaseReport(
             engine=target.engine.name,
             old=old_base,
             new=new_base or target.label,
-            fixes=[describe_fix(target, recipes, entry) for entry in planned.fixes],
+            fixes=[describe_fix(target, patch_set, entry) for entry in planned.fixes],
             branch=name,
             replayed=[commit.subject for commit in own],
             notices=[*(folder.notices if folder else ()), *planned.notices],
@@ -108,7 +108,7 @@ def rebase_fork(
 
 
 def _open_base(
-    repository: Repository, fork: Target, onto: str, recipes: PatchSet, index_url: str | None
+    repository: Repository, fork: Target, onto: str, patch_set: PatchSet, index_url: str | None
 ) -> tuple[Target, str | None]:
     """The new base, and its commit where the fork has one."""
     engine = fork.engine
@@ -126,7 +126,7 @@ def _open_base(
             f"{repository.folder} has no branch, tag or commit '{onto}'. "
             f"Fetch it with git first, or name a release, as in {engine.name}=={engine.pin}."
         )
-    target = open_target(onto, recipes, engine=engine.name, index_url=index_url)
+    target = open_target(onto, patch_set, engine=engine.name, index_url=index_url)
     # The user's commits name real paths, so the package stays where the fork has it.
     return replace(target, prefix=fork.prefix), None
 

@@ -44,14 +44,14 @@ class RebaseReport(Struct, kw_only=True):
         return not self.problems
 
 
-def describe_fix(target: Target, patch_set: PatchSet, entry: FixPlan) -> RebasedFix:
-    state = entry.state
+def describe_fix(target: Target, patch_set: PatchSet, fix_plan: FixPlan) -> RebasedFix:
+    state = fix_plan.state
     return RebasedFix(
-        id=entry.fix.id,
+        id=fix_plan.fix.id,
         state=state,
         outcome="carried" if state in (State.NEEDED, State.APPLIED) else state.value,
-        landed_in=entry.fix.landed_in or None,
-        reason=entry.reason,
-        sites=[SiteReport(target.real_path(path), line) for path, line in entry.sites],
-        detail=then_and_now(target, patch_set, entry) if state is State.DRIFTED else "",
+        landed_in=fix_plan.fix.landed_in or None,
+        reason=fix_plan.reason,
+        sites=[SiteReport(target.real_path(path), line) for path, line in fix_plan.sites],
+        detail=then_and_now(target, patch_set, fix_plan) if state is State.DRIFTED else "",
     )

@@ -54,23 +54,25 @@ def describe(plan: Plan, *, written: bool = False) -> TargetReport:
         engine=target.engine.name,
         version=target.version,
         digest=plan.digest(after=written),
-        fixes=[_describe_fix(plan, entry, written) for entry in plan.fixes],
+        fixes=[_describe_fix(plan, fix_plan, written) for fix_plan in plan.fixes],
         target=target.label,
         notices=list(plan.notices),
-        problems=[f"{entry.fix.id}: {entry.state}" for entry in plan.blocked],
+        problems=[f"{fix_plan.fix.id}: {fix_plan.state}" for fix_plan in plan.blocked],
     )
 
 
-def _describe_fix(plan: Plan, entry: FixPlan, written: bool) -> FixReport:
-    changed = written and bool(entry.changes)
+def _describe_fix(plan: Plan, fix_plan: FixPlan, written: bool) -> FixReport:
+    changed = written and bool(fix_plan.changes)
+    if written:
+        fix_plan = plan.afterwards.get(fix_plan.fix.id, fix_plan)
     return FixReport(
-        id=entry.fix.id,
-        state=State.APPLIED if changed else entry.state,
-        default=entry.fix.default,
-        via=entry.via,
-        reason="" if changed else entry.reason,
-        sites=[SiteReport(plan.target.real_path(path), line) for path, line in entry.sites],
-        chosen=entry.chosen,
+        id=fix_plan.fix.id,
+        state=State.APPLIED if changed else fix_plan.state,
+        default=fix_plan.fix.default,
+        via=fix_plan.via,
+        reason="" if changed else fix_plan.reason,
+        sites=[SiteReport(plan.target.real_path(path), line) for path, line in fix_plan.sites],
+        chosen=fix_plan.chosen,
         changed=changed,
-        detail=entry.detail,
+        detail=fix_plan.detail,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.model import Change, new_bytes
 from sm12x_patcher.planning.planner import DEFAULTS, plan
 from sm12x_patcher.planning.undo import AppliedFix, all_layers, without
@@ -31,7 +31,7 @@ class _Undoing:
 def revert(
     target: str | Path | None = None,
     *,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     choice: Choice = DEFAULTS,
     keep_edits: bool = False,
     dry_run: bool = False,
@@ -39,14 +39,17 @@ def revert(
     index_url: str | None = None,
 ) -> Report:
     """Restores the original bytes. Files edited since need `keep_edits`, which keeps the edits."""
-    recipes = PatchSet(patch_set)
-    with workspace(target, recipes, engine=engine, index_url=index_url, dry_run=dry_run) as space:
-        choice.check([fix for found in space.targets for fix in recipes.fixes(found.engine)])
-        jobs = [_plan_undoing(found, recipes, choice, keep_edits) for found in space.targets]
+    patch_set = open_sets(patch_set)
+    with workspace(
+        target, patch_set, choice, engine=engine, index_url=index_url, dry_run=dry_run
+    ) as space:
+        jobs = [
+            _plan_undoing(found, patch_set, choice, keep_edits) for found in space.context.targets
+        ]
         stopped = any(job.problems for job in jobs)
         writing = not (stopped or dry_run)
         report = Report(
-            targets=[_describe(job, recipes, choice, writing) for job in jobs],
+            targets=[_describe(job, patch_set, choice, writing) for job in jobs],
             notices=space.notices,
         )
         if writing:
@@ -60,9 +63,11 @@ def revert(
     return report
 
 
-def _plan_undoing(target: Target, recipes: PatchSet, choice: Choice, keep_edits: bool) -> _Undoing:
-    fixes = {fix.id: fix for fix in recipes.fixes(target.engine)}
-    layers = all_layers(target, recipes)[::-1]
+def _plan_undoing(
+    target: Target, patch_set: PatchSet, choice: Choice, keep_edits: bool
+) -> _Undoing:
+    fixes = {fix.id: fix for fix in patch_set.fixes(target.engine)}
+    layers = all_layers(target, patch_set)[::-1]
     present = {layer.id for layer in layers}
     # A receipt may name fixes of another patch set.
     unknown = set() if choice.only else present - set(fixes)
@@ -93,7 +98,7 @@ def _plan_undoing(target: Target, recipes: PatchSet, choice: Choice, keep_edits:
     result = without(target, lifted[::-1])
     paths = {path for layer in lifted for path in layer.paths}
     if staying := sorted({layer.id for layer in lifted} - ids):
-        again = plan(result, recipes, Choice(only=staying), edit=True)
+        again = plan(result, patch_set, Choice(only=staying), edit=True)
         for name in sorted(set(staying) - {step.fix.id for step in again.steps}):
             job.problems.append(f"{name} does not apply without the others. Revert it too.")
         job.entries += [receipt.record(step, target.version) for step in again.steps]
@@ -122,13 +127,13 @@ def _new_receipt(job: _Undoing) -> dict[str, Change]:
     return {} if unchanged else receipt.rewritten(job.target, job.entries)
 
 
-def _describe(job: _Undoing, recipes: PatchSet, choice: Choice, written: bool) -> TargetReport:
+def _describe(job: _Undoing, patch_set: PatchSet, choice: Choice, written: bool) -> TargetReport:
     target = job.target
     if written:
         target = replace(target.changed(new_bytes(job.changes)), recorded=target.recorded - job.ids)
     # Asked for by name, fixes that conflict would be refused, though any may be reverted.
-    report = describe(plan(target, recipes))
-    shown = {fix.id for fix in recipes.fixes(target.engine) if choice.shows(fix)}
+    report = describe(plan(target, patch_set))
+    shown = {fix.id for fix in patch_set.fixes(target.engine) if choice.shows(fix)}
     report.fixes = [fix for fix in report.fixes if fix.id in shown]
     for fix in report.fixes:
         fix.chosen, fix.changed = True, written and fix.id in job.ids

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sm12x_patcher.analysis.source import line_span
 from sm12x_patcher.errors import Sm12xError, suggest
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import Sets, open_sets
 from sm12x_patcher.planning.model import State
 from sm12x_patcher.scanning.coverage import covered_places, covering_fix, reason_to_leave
 from sm12x_patcher.scanning.gates import Found
@@ -34,17 +34,17 @@ def scan(
     *,
     since: str | Path | None = None,
     all_kinds: bool = False,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> ScanReport:
     """Without `all_kinds`, only the gates that part SM120 from SM121 are listed."""
-    recipes = PatchSet(patch_set)
-    opened = open_target(target, recipes, engine=engine, index_url=index_url)
-    fixes = recipes.fixes(opened.engine)
+    patch_set = open_sets(patch_set)
+    opened = open_target(target, patch_set, engine=engine, index_url=index_url)
+    fixes = patch_set.fixes(opened.engine)
     base = None
     if since is not None:
-        base = open_target(since, recipes, engine=opened.engine.name, index_url=index_url)
+        base = open_target(since, patch_set, engine=opened.engine.name, index_url=index_url)
 
     survey = Survey(opened)
     found = list(survey.gates())
@@ -95,7 +95,7 @@ def draft_recipe(
     place: str,
     *,
     fix_id: str | None = None,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> Draft:
@@ -106,7 +106,7 @@ def draft_recipe(
         raise Sm12xError(f"'{place}' is not PATH:LINE. Copy a place from `sm12x scan`.")
     if fix_id is not None and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", fix_id, re.ASCII):
         raise Sm12xError(f"'{fix_id}' cannot name a fix. Use letters, digits, '.', '_' and '-'.")
-    opened = open_target(target, PatchSet(patch_set), engine=engine, index_url=index_url)
+    opened = open_target(target, open_sets(patch_set), engine=engine, index_url=index_url)
     gate = _gate_at(opened, parts[1], int(parts[2]))
     fix_id = fix_id or name_for(gate)
     recipe, entry = draft(opened, gate, fix_id)

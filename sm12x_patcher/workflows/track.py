@@ -9,7 +9,7 @@ from packaging.version import Version
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.fix import Fix
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import Sets, open_sets
 from sm12x_patcher.trees.index import Index
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.workflows.tracking.model import (
@@ -34,15 +34,17 @@ def track(
     pre: bool = False,
     git: str | Path | None = None,
     github: bool = False,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     choice: Choice = _EVERY_FIX,
     index_url: str | None = None,
 ) -> Track:
     """Reads the releases on the index or, with `git`, a repository's tags and default branch."""
-    recipes = PatchSet(patch_set)
-    owner = recipes.engine(engine)
-    choice.check(recipes.fixes(owner))
-    reader = StateCache(recipes, owner, [fix for fix in recipes.fixes(owner) if choice.shows(fix)])
+    patch_set = open_sets(patch_set)
+    owner = patch_set.engine(engine)
+    choice.check(patch_set.fixes(owner))
+    reader = StateCache(
+        patch_set, owner, [fix for fix in patch_set.fixes(owner) if choice.shows(fix)]
+    )
     since = since or owner.since or "0"
     wanted = _release_filter(since, pre)
     notices: list[str] = []

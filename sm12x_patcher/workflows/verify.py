@@ -6,7 +6,7 @@ from pathlib import Path
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.examples import failed_examples
 from sm12x_patcher.planning.model import Plan, State
 from sm12x_patcher.planning.planner import DEFAULTS, plan
@@ -23,28 +23,28 @@ class VerifyReport(Report, kw_only=True):
 def verify(
     target: str | Path | None = None,
     *,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     choice: Choice = DEFAULTS,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> VerifyReport:
     """Checks every fix, opt-in ones too. Without a target, on each pin that can be had."""
-    recipes = PatchSet(patch_set)
+    patch_set = open_sets(patch_set)
     report = VerifyReport(targets=[])
     if target is None:
-        targets, engines = [], [recipes.engine(engine)] if engine else recipes.engines
+        targets, engines = [], [patch_set.engine(engine)] if engine else patch_set.engines
     else:
-        targets = open_targets(target, recipes, engine=engine, index_url=index_url)
+        targets = open_targets(target, patch_set, engine=engine, index_url=index_url)
         engines = [found.engine for found in targets]
-    choice.check([fix for each in engines for fix in recipes.fixes(each)])
-    shown = [(each, fix) for each in engines for fix in recipes.fixes(each) if choice.shows(fix)]
+    choice.check([fix for each in engines for fix in patch_set.fixes(each)])
+    shown = [(each, fix) for each in engines for fix in patch_set.fixes(each) if choice.shows(fix)]
     report.problems += (fault for pair in shown for fault in failed_examples(*pair))
     if target is None:
         wanted = [each for each in engines if any(owner is each for owner, _ in shown)]
         targets = list(_pins(wanted, index_url, report))
         if not targets and report.ok:
             raise Sm12xError(" ".join(["No pin was checked. Name a target.", *report.notices]))
-    report.targets += (_verified(found, recipes, choice) for found in targets)
+    report.targets += (_verified(found, patch_set, choice) for found in targets)
     return report
 
 
@@ -57,33 +57,33 @@ def _pins(engines: list[Engine], index_url: str | None, report: VerifyReport) ->
             report.notices.append(f"{engine.name} {engine.pin} is not checked: {error}")
 
 
-def _verified(target: Target, recipes: PatchSet, choice: Choice) -> TargetReport:
-    together = plan(target, recipes, choice, edit=True)
+def _verified(target: Target, patch_set: PatchSet, choice: Choice) -> TargetReport:
+    together = plan(target, patch_set, choice, edit=True)
     report = describe(together)
     report.notices = []
     report.problems += (
-        f"{entry.fix.id}: drifted"
-        for entry in together.fixes
-        if entry.state is State.DRIFTED and not entry.chosen
+        f"{fix_plan.fix.id}: drifted"
+        for fix_plan in together.fixes
+        if fix_plan.state is State.DRIFTED and not fix_plan.chosen
     )
-    report.problems += _diff_faults(together, recipes, choice)
+    report.problems += _diff_faults(together, patch_set, choice)
     # A user may pick any one fix, so its diff must also fit without the others.
-    for entry in together.fixes:
-        if entry.state is State.NEEDED and entry.via and not entry.fix.imported:
-            alone = Choice(only=[entry.fix.id])
-            planned = plan(target, recipes, alone, edit=True)
+    for fix_plan in together.fixes:
+        if fix_plan.state is State.NEEDED and fix_plan.via and not fix_plan.fix.imported:
+            alone = Choice(only=[fix_plan.fix.id])
+            planned = plan(target, patch_set, alone, edit=True)
             report.problems += (f"{e.fix.id}: {e.reason}" for e in planned.blocked)
-            report.problems += _diff_faults(planned, recipes, alone)
+            report.problems += _diff_faults(planned, patch_set, alone)
     report.problems = list(dict.fromkeys(report.problems))
     return report
 
 
-def _diff_faults(planned: Plan, recipes: PatchSet, choice: Choice) -> Iterator[str]:
-    by_diff = plan(planned.target, recipes, choice, edit=True, via="diff")
-    for entry, other in zip(planned.fixes, by_diff.fixes, strict=True):
-        if entry.changes and entry.via == "diff" and not entry.fix.imported:
-            yield f"{entry.fix.id}: only its diff fits. Mend the recipe's site."
-        elif entry.changes and not other.changes:
-            yield f"{entry.fix.id}: no stored diff fits. Make one with `sm12x rebase`."
-        elif entry.changes != other.changes:
-            yield f"{entry.fix.id}: the codemod and the diff differ. Run `sm12x rebase`."
+def _diff_faults(planned: Plan, patch_set: PatchSet, choice: Choice) -> Iterator[str]:
+    by_diff = plan(planned.target, patch_set, choice, edit=True, via="diff")
+    for fix_plan, other in zip(planned.fixes, by_diff.fixes, strict=True):
+        if fix_plan.changes and fix_plan.via == "diff" and not fix_plan.fix.imported:
+            yield f"{fix_plan.fix.id}: only its diff fits. Mend the recipe's site."
+        elif fix_plan.changes and not other.changes:
+            yield f"{fix_plan.fix.id}: no stored diff fits. Make one with `sm12x rebase`."
+        elif fix_plan.changes != other.changes:
+            yield f"{fix_plan.fix.id}: the codemod and the diff differ. Run `sm12x rebase`."

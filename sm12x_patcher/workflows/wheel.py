@@ -9,7 +9,7 @@ from msgspec import field
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.model import Plan, State
 from sm12x_patcher.planning.planner import DEFAULTS
 from sm12x_patcher.planning.planner import plan as make_plan
@@ -47,16 +47,16 @@ def wheel(
     python: str | None = None,
     dry_run: bool = False,
     keep_going: bool = False,
-    patch_set: str | Path | None = None,
+    patch_set: Sets = None,
     choice: Choice = DEFAULTS,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> WheelReport:
     """If a chosen fix has drifted, writes nothing unless `keep_going`."""
-    patches = PatchSet(patch_set)
+    patch_set = open_sets(patch_set)
     machine = platform_for(platform, python)
     source, notices = Path(target), list[str]()
-    if release := named_release(target, patches, engine):
+    if release := named_release(target, patch_set, engine):
         source, notices = fetch_wheel(*release, machine, index_url)
     elif source.suffix != ".whl" or source.is_dir():
         raise Sm12xError(
@@ -67,8 +67,8 @@ def wheel(
         raise Sm12xError(f"{source.name} does not fit {machine}. Name another wheel.")
     with ThreadPoolExecutor() as pool:
         given = pool.submit(describe_input, source)
-        opened = open_target(source, patches, engine=engine)
-        plan, report = plan_wheel(opened, patches, choice, "Compile with --build.")
+        opened = open_target(source, patch_set, engine=engine)
+        plan, report = plan_wheel(opened, patch_set, choice, "Compile with --build.")
     report.notices += notices
     if report.left_out and release:
         report.notices.append(
@@ -90,11 +90,11 @@ def wheel(
 
 
 def plan_wheel(
-    target: Target, patches: PatchSet, choice: Choice, cure: str
+    target: Target, patch_set: PatchSet, choice: Choice, cure: str
 ) -> tuple[Plan, WheelReport]:
     """`cure` tells how to get a compiled fix that was asked for by name."""
-    choice.check(patches.fixes(target.engine))
-    plan = make_plan(target, patches, choice, edit=True)
+    choice.check(patch_set.fixes(target.engine))
+    plan = make_plan(target, patch_set, choice, edit=True)
     left_out = [e.fix.id for e in plan.fixes if e.chosen and e.state is State.NEEDS_SOURCE]
     for name in sorted(choice.named.intersection(left_out)):
         raise Sm12xError(f"{name} changes compiled code, and nothing is compiled here. {cure}")

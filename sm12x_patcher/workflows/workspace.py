@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import Sets
 from sm12x_patcher.planning.model import Change
-from sm12x_patcher.trees.opening import open_targets
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.workflows.context import Context, open_context
 from sm12x_patcher.writing.transaction import Folder, interrupted, locked
 
 
 @dataclass
 class Workspace:
-    targets: list[Target]
+    context: Context
     notices: list[str] = field(default_factory=list)
     folders: dict[Path, Folder] = field(default_factory=dict)
 
@@ -38,19 +39,21 @@ def real_paths(target: Target, changes: Mapping[str, Change]) -> dict[str, Chang
 @contextmanager
 def workspace(
     spec: str | Path | None,
-    patch_set: PatchSet,
+    sets: Sets,
+    choice: Choice,
     *,
     engine: str | None,
     index_url: str | None,
     dry_run: bool,
 ) -> Iterator[Workspace]:
     """A dry run takes any target, and locks and repairs nothing."""
-    targets = open_targets(spec, patch_set, engine=engine, index_url=index_url)
+    context = open_context(spec, sets, choice, engine, index_url)
+    targets = context.targets
     # Sorted, so that two runs never wait for each other.
     roots = sorted({target.root.resolve() for target in targets if target.root})
     if dry_run:
         note = "A run in {} was interrupted. The next apply or revert undoes it first."
-        yield Workspace(targets, [note.format(root) for root in roots if interrupted(root)])
+        yield Workspace(context, [note.format(root) for root in roots if interrupted(root)])
         return
     for target in targets:
         if target.root is None:
@@ -63,5 +66,5 @@ def workspace(
         folders = {root: stack.enter_context(locked(root)) for root in roots}
         notices = [notice for folder in folders.values() for notice in folder.notices]
         # Another run may have written a receipt while this one waited.
-        targets = open_targets(spec, patch_set, engine=engine, index_url=index_url)
-        yield Workspace(targets, notices, folders)
+        context = open_context(spec, context.patch_set, choice, engine, index_url)
+        yield Workspace(context, notices, folders)

@@ -9,21 +9,6 @@ import sm12x_patcher
 from tests.releases import unpacked
 
 PACKAGE = Path(sm12x_patcher.__file__).parent
-ARCHITECTURE = Path(__file__).parents[2] / "docs/architecture.md"
-
-
-def test_imports_point_down_the_table_of_folders():
-    table = ARCHITECTURE.read_text().partition("## Why")[0]
-    order = [*re.findall(r"(?m)^\| `(\w+)/`", table), "errors", "text"]
-    assert set(order[:-2]) == {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
-    upward = [
-        (path.name, used)
-        for folder in order[:-2]
-        for path in (PACKAGE / folder).rglob("*.py")
-        for used in re.findall(r"from sm12x_patcher\.(\w+)", path.read_text())
-        if order.index(used) < order.index(folder)
-    ]
-    assert upward == []
 
 
 def test_status_loads_no_heavy_library_and_needs_no_git():

@@ -57,5 +57,5 @@ def readme():
 
 
 if __name__ == "__main__":
-    (ROOT / "docs/fixes.md").write_text(fixes_page())
+    (ROOT / "docs/reference/fixes.md").write_text(fixes_page())
     (ROOT / "README.md").write_text(readme())

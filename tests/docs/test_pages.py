@@ -15,7 +15,7 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.examples import failed_examples
 from tests.docs.generated import ROOT, fixes_page
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 QUICK = ("commands", "importing", "tracking")
 
 
@@ -24,7 +24,7 @@ def blocks(page, language):
 
 
 def test_the_fixes_page_is_current():
-    assert (ROOT / "docs/fixes.md").read_text() == fixes_page()
+    assert (ROOT / "docs/reference/fixes.md").read_text() == fixes_page()
 
 
 def test_the_readme_has_each_landing_and_the_test_command_of_ci():
@@ -44,7 +44,7 @@ def test_links(page):
 
 
 def test_each_key_of_the_formats_is_described():
-    text = "".join((ROOT / f"docs/{n}.md").read_text() for n in ("recipes", "wheels", "importing"))
+    text = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
     words = set(re.findall(r"\w+", " ".join(re.findall(r"(?<!`)`([^`\n]+)`", text))))
     tables = [v for m in (build, engine, fix) for v in vars(m).values() if isinstance(v, type)]
     keys = {f.name for t in tables if hasattr(t, "__struct_fields__") for f in fields(t)}
@@ -53,7 +53,7 @@ def test_each_key_of_the_formats_is_described():
 
 def test_the_sample_recipe_works(tmp_path):
     init(tmp_path, engine="vllm")
-    [sample] = blocks(ROOT / "docs/recipes.md", "toml")
+    [sample] = blocks(ROOT / "docs/reference/recipes.md", "toml")
     (tmp_path / "recipes/vllm/fast-path-sm121.toml").write_text(sample)
     assert list(failed_examples(*PatchSet(tmp_path).find("fast-path-sm121"))) == []
 

@@ -13,7 +13,7 @@ import pytest
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
-from sm12x_patcher.workflows import apply as applying
+from sm12x_patcher.workflows import context
 from sm12x_patcher.workflows.apply import apply
 from sm12x_patcher.workflows.rebase import rebase
 from sm12x_patcher.workflows.rebase_fork import rebase_fork
@@ -211,14 +211,14 @@ def test_runs_at_once_on_one_tree(tree, checkout, patch_set):
 
 
 def test_an_editor_saves_while_the_plan_is_made(tree, patch_set, monkeypatch):
-    plan = applying.plan
+    plan = context.plan
 
     def plan_then_save(*args, **options):
         planned = plan(*args, **options)
         edit(tree / "toy/weights.py", b"return weights", b"return None")
         return planned
 
-    monkeypatch.setattr(applying, "plan", plan_then_save)
+    monkeypatch.setattr(context, "plan", plan_then_save)
     with pytest.raises(AttentionError, match="changed while sm12x was working"):
         apply(tree, patch_set=patch_set)
     saved = FILES["toy/weights.py"].replace(b"return weights", b"return None")

@@ -8,7 +8,7 @@ import pytest
 
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.trees.opening import open_target
-from sm12x_patcher.writing.receipt import folder_entries
+from sm12x_patcher.trees.receipts import folder_entries
 from tests.support.folders import edit, snapshot, sources, write
 from tests.support.git import git
 from tests.support.reports import said, states

@@ -47,6 +47,11 @@ class RecordedDiff:
         compiled = any(_COMPILED.match(p) and not _TESTS_AND_DOCS.match(p) for p in outside)
         return not target.has_sources and (compiled or len(outside) == len(self.all_files))
 
+    def source_only_paths(self, target: Target) -> tuple[str, ...]:
+        """Return the files that a target without sources cannot take, less tests and docs."""
+        optional = (file.path for file in self.all_files if self.is_optional(file, target))
+        return tuple(path for path in optional if not _TESTS_AND_DOCS.match(path))
+
     def is_optional(self, file: FileDiff, target: Target) -> bool:
         return is_optional(file, self.all_files, target)
 

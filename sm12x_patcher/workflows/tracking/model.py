@@ -61,6 +61,19 @@ class Track(Struct, kw_only=True):
     unreadable: dict[str, str]
     notices: list[str]
 
+    def problems(self, *, check: bool = False) -> list[str]:
+        """Return what needs attention: with `check`, also what broke in the newest release."""
+        found = [f"{name} could not be read: {why}" for name, why in self.unreadable.items()]
+        if not check:
+            return found
+        newest = self.releases[-1]
+        for fix in self.fixes:
+            if fix.states[newest] is State.DRIFTED:
+                found.append(f"{fix.id} has drifted in {newest}.")
+            elif fix.regressions and fix.states[newest] is State.NEEDED:
+                found.append(f"{fix.id} is needed again in {newest}.")
+        return found
+
 
 def latest_landing(states: States) -> tuple[str | None, str | None]:
     """The first release of the latest landed run, and the last one read before it."""

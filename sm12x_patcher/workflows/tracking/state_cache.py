@@ -50,8 +50,10 @@ class StateCache:
         # Naming the wanted fixes would be refused where they conflict.
         wanted = self._related(fixes)
         choice = Choice(skip=[fix.id for fix in self._all if fix not in wanted])
-        entries = {entry.fix.id: entry for entry in plan(target, self._patch_set, choice).fixes}
-        cells = {fix.id: _cell(target, entries[fix.id]) for fix in fixes}
+        fix_plans = {
+            fix_plan.fix.id: fix_plan for fix_plan in plan(target, self._patch_set, choice).fixes
+        }
+        cells = {fix.id: _cell(target, fix_plans[fix.id]) for fix in fixes}
         for fix in fixes:
             with suppress(Sm12xError), cache.creating(self._path(source, fix)) as file:
                 file.write(msgspec.json.encode(cells[fix.id]))
@@ -69,8 +71,8 @@ class StateCache:
 
     def _key(self, fix: Fix) -> str:
         related = self._related([fix])
-        folders = (self._patch_set.diff_folder(self.engine, other) for other in related)
-        diffs = (path for folder in folders for path in folder.glob("*.*"))
+        stored = (self._patch_set.stored_files(self.engine, other) for other in related)
+        diffs = (path for files in stored for path in files.values() if path.is_file())
         engine = msgspec.structs.replace(self.engine, pin="", since="")
         recipes = msgspec.json.encode([engine, fix.id, related]).decode()
         return cache.key(_code_key(), recipes, _content_key(diffs))
@@ -117,14 +119,14 @@ def fill(
             gc.enable()
 
 
-def _cell(target: Target, entry: FixPlan) -> Cell:
+def _cell(target: Target, fix_plan: FixPlan) -> Cell:
     quotes = []
-    for path, line in entry.sites:
+    for path, line in fix_plan.sites:
         first = max(line - _CONTEXT, 1)
         lines = (target.tree.read(path) or b"").splitlines()[first - 1 : line + _CONTEXT]
         code = b"\n".join(text[:200] for text in lines).decode(errors="replace")
         quotes.append(Quote(_readable(target.real_path(path)), line, code, first))
-    return Cell(entry.state, _readable(entry.reason), quotes)
+    return Cell(fix_plan.state, _readable(fix_plan.reason), quotes)
 
 
 def _readable(text: str) -> str:

@@ -1,0 +1,73 @@
+"""A recipe, as the planner sees it: its state, and its edit by the codemod or a stored diff."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from sm12x_patcher.analysis.source import Project
+from sm12x_patcher.errors import Drift
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.planning.codemod import check_other_gpus, run_codemod
+from sm12x_patcher.planning.inspection import Inspection, inspect
+from sm12x_patcher.planning.model import Change, FixPlan, State, Via, new_bytes
+from sm12x_patcher.trees.target import Target
+from sm12x_patcher.trees.tree import Tree
+
+
+@dataclass
+class RecipeKind:
+    fix: Fix
+    patch_set: PatchSet
+    via: Via | None
+    # Gives all of a run's recipes the same parsed files.
+    project_of: Callable[[Tree], Project]
+    _inspections: dict[Tree, Inspection] = field(default_factory=dict)
+
+    def inspect(self, target: Target) -> FixPlan:
+        return self._with_fallback(target, self._inspection(target))
+
+    def edit(self, target: Target) -> FixPlan:
+        before = self._inspection(target)
+        found = self._with_fallback(target, before)
+        if found.state is not State.NEEDED:
+            raise Drift(f"after the fixes before it, it reads as {found.state}", found.sites)
+        if found.via == "diff":
+            changes = dict(found.changes)
+        elif self.via == "diff":
+            changes = self._changes_by_diff(target)
+        else:
+            changes = run_codemod(target, before)
+        result = target.changed(new_bytes(changes))
+        if self.inspect(result).state is not State.APPLIED:
+            raise Drift("the edit does not have its effect on this form of the code", found.sites)
+        check_other_gpus(before, self._inspection(result))
+        return replace(found, via=self.via or found.via, changes=changes)
+
+    def _inspection(self, target: Target) -> Inspection:
+        tree = target.tree
+        if tree not in self._inspections:
+            self._inspections[tree] = inspect(target, self.fix, self.project_of(tree))
+        return self._inspections[tree]
+
+    def _with_fallback(self, target: Target, inspection: Inspection) -> FixPlan:
+        """Return the recipe's own result or, where a site was not found, a stored diff's."""
+        if inspection.errors and self.via != "codemod":
+            from sm12x_patcher.planning.diff_fallback import by_diff
+
+            return by_diff(target, self.patch_set, inspection) or inspection.fix_plan
+        return inspection.fix_plan
+
+    def _changes_by_diff(self, target: Target) -> dict[str, Change]:
+        from sm12x_patcher.planning.diff_fallback import fitting_diffs
+
+        fitting = [fit.changes for fit in fitting_diffs(target, self.patch_set, self.fix)]
+        if not fitting:
+            raise Drift(
+                "no stored diff fits; apply it with the codemod, or make one with `sm12x rebase`",
+                self._inspection(target).fix_plan.sites,
+            )
+        # The diff of another base may fit, and yet lack a site. The caller checks the last one.
+        for changes in fitting[:-1]:
+            if self._inspection(target.changed(new_bytes(changes))).fix_plan.state is State.APPLIED:
+                return changes
+        return fitting[-1]

@@ -1,0 +1,47 @@
+"""What one run works with: its patch sets, its targets and its choice of fixes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
+from sm12x_patcher.planning.model import Plan, Via
+from sm12x_patcher.planning.planner import plan
+from sm12x_patcher.trees.opening import only_target, open_targets
+from sm12x_patcher.trees.target import Target
+
+
+@dataclass(frozen=True)
+class Context:
+    """Making one checks the choice against the fixes of the targets' engines."""
+
+    patch_set: PatchSet
+    targets: Sequence[Target]
+    choice: Choice
+
+    def __post_init__(self) -> None:
+        engines = [target.engine for target in self.targets]
+        self.choice.check([fix for engine in engines for fix in self.patch_set.fixes(engine)])
+
+    @property
+    def target(self) -> Target:
+        """The target, for a command that takes only one."""
+        return only_target(self.targets)
+
+    def plans(self, *, edit: bool = False, via: Via | None = None) -> list[Plan]:
+        return [
+            plan(target, self.patch_set, self.choice, edit=edit, via=via) for target in self.targets
+        ]
+
+
+def open_context(
+    target: str | Path | None,
+    sets: Sets,
+    choice: Choice,
+    engine: str | None = None,
+    index_url: str | None = None,
+) -> Context:
+    patch_set = open_sets(sets)
+    targets = open_targets(target, patch_set, engine=engine, index_url=index_url)
+    return Context(patch_set, targets, choice)
