@@ -26,6 +26,7 @@ def run(
     group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
+    python: options.PythonOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
@@ -35,7 +36,7 @@ def run(
     from sm12x_patcher.workflows.apply import apply
 
     report = apply(
-        target,
+        options.target_of(target, python),
         patch_set=patch_set,
         choice=options.choice_of(fix, also, skip, gpu, group),
         dry_run=dry_run,

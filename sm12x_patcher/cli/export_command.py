@@ -24,6 +24,7 @@ def run(
     group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
+    python: options.PythonOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
@@ -33,7 +34,7 @@ def run(
     from sm12x_patcher.workflows.export import export
 
     report = export(
-        target,
+        options.target_of(target, python),
         output,
         upstream=upstream,
         keep_going=keep_going,

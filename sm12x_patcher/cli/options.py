@@ -4,8 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.system.log import show_log
+from sm12x_patcher.trees.environment import find_interpreter
 
 _TARGET = "A checkout, environment, package folder, wheel, sdist, NAME==VERSION or NAME."
 
@@ -23,6 +25,10 @@ SetOption = Annotated[
 ]
 IndexOption = Annotated[
     str | None, Option("--index-url", metavar="URL", help="The package index. Default: pip's.")
+]
+PythonOption = Annotated[
+    str | None,
+    Option("--python", metavar="EXE", help="In place of TARGET: the engine's interpreter."),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 FixOption = Annotated[list[str] | None, Option("--fix", metavar="ID", help="Only these fixes.")]
@@ -59,3 +65,12 @@ def choice_of(
     groups: list[str] | None,
 ) -> Choice:
     return Choice(tuple(only or ()), tuple(also or ()), tuple(skip or ()), gpu, tuple(groups or ()))
+
+
+def target_of(target: str | None, python: str | None) -> str | None:
+    """Return the target that the argument or --python names."""
+    if python is None:
+        return target
+    if target is not None:
+        raise Sm12xError("Name a target or give --python, not both.")
+    return str(find_interpreter(python))

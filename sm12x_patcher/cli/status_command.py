@@ -17,6 +17,7 @@ def run(
     group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
+    python: options.PythonOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
@@ -27,6 +28,11 @@ def run(
 
     choice = options.choice_of(fix, also, skip, gpu, group)
     report = status(
-        target, patch_set=patch_set, choice=choice, check=check, engine=engine, index_url=index_url
+        options.target_of(target, python),
+        patch_set=patch_set,
+        choice=choice,
+        check=check,
+        engine=engine,
+        index_url=index_url,
     )
     finish(report, as_json)

@@ -18,6 +18,7 @@ def run(
     group: options.GroupOption = None,
     gpu: options.GpuOption = None,
     engine: options.EngineOption = None,
+    python: options.PythonOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
@@ -27,6 +28,12 @@ def run(
     from sm12x_patcher.workflows.verify import verify
 
     choice = options.choice_of(fix, also, skip, gpu, group)
-    report = verify(target, patch_set=patch_set, choice=choice, engine=engine, index_url=index_url)
+    report = verify(
+        options.target_of(target, python),
+        patch_set=patch_set,
+        choice=choice,
+        engine=engine,
+        index_url=index_url,
+    )
     finish(report, as_json)
     notice("Verified: " + ", ".join(f"{t.engine} {t.version or t.target}" for t in report.targets))

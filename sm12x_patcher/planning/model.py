@@ -51,6 +51,8 @@ class FixPlan:
     detail: str = ""
     # The files of the fix that this target cannot take. Tests and docs do not count.
     left_out: tuple[str, ...] = ()
+    # With `changes`: the executable bit of each file that gains or loses it, or is new with it.
+    executable: Mapping[str, bool] = field(default_factory=dict)
 
 
 class FixKind(Protocol):
@@ -82,6 +84,10 @@ class Plan:
     @property
     def changes(self) -> dict[str, Change]:
         return combine(fix_plan.changes for fix_plan in self.fixes)
+
+    @property
+    def executable(self) -> dict[str, bool]:
+        return {path: bit for step in self.steps for path, bit in step.executable.items()}
 
     @property
     def blocked(self) -> list[FixPlan]:

@@ -168,7 +168,9 @@ class _Run:
         except Drift as drift:
             failed = drifted(fix, [drift])
             return replace(failed, chosen=fix_plan.chosen, sites=failed.sites or fix_plan.sites)
-        return replace(fix_plan, via=edited.via, changes=edited.changes)
+        return replace(
+            fix_plan, via=edited.via, changes=edited.changes, executable=edited.executable
+        )
 
 
 def _check_requirements(fix_plan: FixPlan, earlier: dict[str, FixPlan]) -> FixPlan:

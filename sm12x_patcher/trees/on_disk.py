@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,37 +12,54 @@ from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.system.git import ask_git
 from sm12x_patcher.trees import layout
-from sm12x_patcher.trees.folder import FolderTree
-from sm12x_patcher.trees.receipts import LIST_COMMITTED_FIXES
-from sm12x_patcher.trees.target import Target
-
-_SITE_FOLDERS = (
-    "lib*/python*/site-packages",
-    "Lib/site-packages",
-    "lib/python*/dist-packages",
-    "local/lib/python*/dist-packages",
+from sm12x_patcher.trees.environment import (
+    Environment,
+    active_environments,
+    environment_of,
+    sites_below,
 )
+from sm12x_patcher.trees.folder import FolderTree
+from sm12x_patcher.trees.recorded import recorded_fixes
+from sm12x_patcher.trees.target import Target
 
 
 def in_folder(folder: Path, engines: Sequence[Engine]) -> list[Target]:
     # Not resolved: a linked package folder belongs to the environment that holds the link.
     folder = Path(os.path.abspath(folder))
-    found = (_at(folder, e) or _around(folder, e) or _in_environment(folder, e) for e in engines)
-    return [target for target in found if target]
+    found = (_at(folder, e) or _around(folder, e) or _below_prefix(folder, e) for e in engines)
+    return [_with_recorded(target) for target in found if target]
 
 
-def in_active_environment(engines: Sequence[Engine]) -> tuple[list[Target], str]:
-    """The engines there, and the environment's folder."""
-    if prefix := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
-        found = [_in_environment(Path(prefix), engine) for engine in engines]
-    else:
-        sites = [Path(entry) for entry in sys.path if os.path.isabs(entry) and os.path.isdir(entry)]
-        found = [next(filter(None, (_at(site, e) for site in sites)), None) for e in engines]
-    return [target for target in found if target], prefix or sys.prefix
+def in_environment(environment: Environment, engines: Sequence[Engine]) -> list[Target]:
+    """Return each engine that is installed there: of several copies, the one that Python finds."""
+    targets = []
+    for engine in engines:
+        copies = (_at(folder, engine) for folder in environment.site_folders)
+        if first := next(filter(None, copies), None):
+            targets.append(_with_recorded(first))
+    return targets
+
+
+def in_active_environment(engines: Sequence[Engine]) -> tuple[list[Target], Environment]:
+    """Return the engines of the first active environment that has one, and that environment."""
+    environments = active_environments()
+    for environment in environments:
+        if found := in_environment(environment, engines):
+            return found, environment
+        if environment.python:
+            # An activated environment may also see the packages of its base.
+            wider = environment_of(environment.python)
+            if found := in_environment(wider, engines):
+                return found, wider
+    return [], environments[-1]
+
+
+def _with_recorded(target: Target) -> Target:
+    return replace(target, recorded=recorded_fixes(target))
 
 
 def _at(folder: Path, engine: Engine) -> Target | None:
-    """The engine whose package, or whose editable install, is in this folder."""
+    """Return the engine whose package, or whose editable install, is in this folder."""
     names = _names(folder)
     records = layout.install_records(names, engine)
     if source := _source_at(folder, engine):
@@ -70,23 +86,19 @@ def _source_at(folder: Path, engine: Engine) -> Target | None:
     target = layout.recognise(FolderTree(folder), engine, names, str(folder), folder)
     if target is None or ".git" not in names:
         return target
-    return replace(
-        target,
-        version=target.version or _described_version(folder, engine),
-        recorded=target.recorded.union(ask_git(folder, *LIST_COMMITTED_FIXES).split()),
-    )
+    return replace(target, version=target.version or _described_version(folder, engine))
 
 
 def _around(folder: Path, engine: Engine) -> Target | None:
-    """The engine whose package folder this is."""
+    """Return the engine whose package folder this is."""
     for path in (folder, folder.resolve()):
         if path.name == engine.package and (path / "__init__.py").is_file():
             return _source_at(path.parent, engine)
     return None
 
 
-def _in_environment(prefix: Path, engine: Engine) -> Target | None:
-    sites = {site.resolve() for pattern in _SITE_FOLDERS for site in prefix.glob(pattern)}
+def _below_prefix(prefix: Path, engine: Engine) -> Target | None:
+    sites = sites_below(prefix)
     found = [target for site in sorted(sites) if (target := _at(site, engine))]
     if len(found) > 1:
         places = " and in ".join(target.label for target in found)
@@ -109,7 +121,7 @@ def _editable_project(site: Path, names: list[str], engine: Engine) -> Path | No
 
 
 def _described_version(root: Path, engine: Engine) -> str | None:
-    """A fresh clone has no version file, but its nearest tag tells."""
+    """Return the version that the nearest tag tells, as a fresh clone has no version file."""
     pattern = engine.tag.replace("{version}", "[0-9]*")
     answer = ask_git(root, "describe", "--tags", "--long", "--match", pattern)
     described = re.fullmatch(r"(.+)-(\d+)-(g\w+)\s*", answer)

@@ -12,6 +12,7 @@ from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.system.credentials import without_credentials
 from sm12x_patcher.trees import layout, on_disk
+from sm12x_patcher.trees.environment import find_environment, is_interpreter
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Tree
 
@@ -30,7 +31,7 @@ def open_targets(
     engine: str | None = None,
     index_url: str | None = None,
 ) -> list[Target]:
-    """Every engine that `spec` holds: at least one."""
+    """Open every engine that `spec` holds: at least one."""
     engines = [patch_set.engine(engine)] if engine else patch_set.engines
     if spec is None:
         return _open_default(engines)
@@ -41,6 +42,10 @@ def open_targets(
         if found := on_disk.in_folder(path, engines):
             return found
         raise Sm12xError(f"{path} holds no {_either(engines)} package. {_KINDS}")
+    if is_interpreter(path):
+        if found := on_disk.in_environment(find_environment(path), engines):
+            return found
+        raise Sm12xError(f"The environment of {path} has no {_either(engines)}. {_KINDS}")
     if not path.name.endswith(_ARCHIVES) or not path.is_file():
         raise Sm12xError(f"{path} is not a folder, a wheel or an sdist. {_KINDS}")
     from sm12x_patcher.trees.archives import open_archive
@@ -75,7 +80,7 @@ def open_pin(engine: Engine, index_url: str | None = None) -> Target:
 
 
 def open_release(engine: Engine, version: str | None, index_url: str | None = None) -> Target:
-    """A release from the index; the newest without `version`."""
+    """Open a release from the index: the newest without `version`."""
     from sm12x_patcher.trees.archives import open_archive
     from sm12x_patcher.trees.index import Index
 
@@ -96,7 +101,7 @@ def open_index_file(engine: Engine, file: "IndexFile", tree: Tree) -> Target:
 def named_release(
     spec: str | Path, patch_set: PatchSet, engine: str | None = None
 ) -> tuple[Engine, str | None] | None:
-    """The engine and version of NAME or NAME==VERSION. None for a path, which wins over a name."""
+    """Return the engine and version of NAME or NAME==VERSION. None for a path, which wins."""
     if spec != "" and os.path.exists(spec):
         return None
     named = _RELEASE.fullmatch(spec.strip()) if isinstance(spec, str) else None
@@ -119,7 +124,7 @@ def is_on_index(engine: Engine, revision: str) -> bool:
 
 
 def git_ref(engine: Engine, revision: str) -> str:
-    """A version's tag; a commit stays as it is."""
+    """Return a version's tag. A commit stays as it is."""
     return engine.tag.replace("{version}", revision) if _is_version(revision) else revision
 
 
@@ -135,7 +140,8 @@ def _open_default(engines: Sequence[Engine]) -> list[Target]:
     if found:
         return found
     raise Sm12xError(
-        f"There is no {_either(engines)} in this folder or in the environment {environment}. "
+        f"There is no {_either(engines)} in this folder or in the environment "
+        f"{environment.prefix}. Activate the engine's, or give its interpreter with --python. "
         + _KINDS
     )
 

@@ -17,6 +17,7 @@ from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.build import Build, BuildOverride
 from sm12x_patcher.system import process
 from sm12x_patcher.text import BOM, decode
+from sm12x_patcher.trees.environment import active_environments, find_interpreter
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 
@@ -151,14 +152,10 @@ class Toolchain:
 
 
 def _find_python(python: str | None) -> Path:
-    """The active environment's unless one is named, since sm12x may live in one of its own."""
-    if python is None:
-        active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-        python = f"{active}/bin/python" if active else sys.executable
-    name = f"python{python}" if re.fullmatch(r"3\.\d+", python) else python
-    if not (found := shutil.which(name)):
-        raise Sm12xError(f"There is no {name} to build with. Give its path with --python.")
-    return Path(found).absolute()
+    """Return the named interpreter, else the active one, since sm12x may live apart."""
+    if python is not None:
+        return find_interpreter(python)
+    return active_environments()[0].python or Path(sys.executable)
 
 
 def _default_jobs() -> int:
