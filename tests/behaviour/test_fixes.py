@@ -1,6 +1,7 @@
 """Each vLLM and SGLang fix, run before and after the tool's edit on faked GPUs."""
 
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from sm12x_patcher.trees.opening import open_target
 from tests.behaviour import compiled_cases, sglang_cases, vllm_cases
 from tests.releases import RELEASES, unpacked
 
+REPOSITORY = Path(__file__).parents[2]
 RECIPES = PatchSet()
 CASES = {"vllm": vllm_cases.CASES + compiled_cases.CASES, "sglang": sglang_cases.CASES}
 BY_FIX = {case.fix: (engine, case) for engine, cases in CASES.items() for case in cases}
@@ -39,9 +41,11 @@ def observed(fix, version, state):
 
 
 @pytest.mark.parametrize("engine", CASES)
-def test_every_fix_has_a_case(engine):
-    fixes = RECIPES.fixes(RECIPES.engine(engine))
-    assert {case.fix for case in CASES[engine]} == {fix.id for fix in fixes}
+def test_every_fix_has_a_case_or_a_probe(engine):
+    fixes = {fix.id for fix in RECIPES.fixes(RECIPES.engine(engine))}
+    cases = {case.fix for case in CASES[engine]}
+    probes = (REPOSITORY / "recipes" / engine).glob("*.probe.py")
+    assert cases | {path.name.removesuffix(".probe.py") for path in probes} == fixes
 
 
 @pytest.mark.parametrize(("fix", "version"), list(needed()))
