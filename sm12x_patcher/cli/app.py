@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -10,20 +11,16 @@ from typing import Annotated
 
 import typer
 
+from sm12x_patcher.cli.help import JOBS, CommandsByJob
 from sm12x_patcher.cli.options import VerboseOption
 from sm12x_patcher.cli.output import notice
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.system.log import hide_log
 
-# In the order of `--help`. Each is the function `run` of `<name>_command.py`.
 COMMANDS = tuple(
     name
-    for name in (
-        *("list", "show", "explain", "doctor", "probe"),
-        *("checkout", "status", "apply", "revert", "verify"),
-        *("track", "init", "import", "rebase", "resolve", "drop", "export"),
-        *("wheel", "archs", "scan", "cache"),
-    )
+    for names in JOBS.values()
+    for name in names
     if find_spec(f"sm12x_patcher.cli.{name}_command")
 )
 
@@ -47,7 +44,10 @@ def _options(
 
 def _app(commands: Iterable[str]) -> typer.Typer:
     app = typer.Typer(
+        cls=CommandsByJob,
         callback=_options,
+        # Without this, colour follows the terminal.
+        context_settings={"color": False} if os.environ.get("NO_COLOR") else {},
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,

@@ -5,13 +5,13 @@ from typing import Annotated, cast
 from typer import Option
 
 from sm12x_patcher.cli import options
-from sm12x_patcher.cli.preview import DryRunOption, finish_preview
+from sm12x_patcher.cli.finish import finish_writing
 from sm12x_patcher.planning.model import Via
 
 
 def run(
     target: options.OptionalTarget = None,
-    dry_run: DryRunOption = False,
+    dry_run: options.DryRunOption = False,
     commit: Annotated[bool, Option("--commit", help="Make one git commit per fix.")] = False,
     via: Annotated[
         str | None,
@@ -20,6 +20,7 @@ def run(
     keep_going: Annotated[
         bool, Option("--keep-going", help="Apply the others where a fix has drifted.")
     ] = False,
+    strict: options.StrictOption = False,
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
@@ -32,7 +33,10 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Apply the fixes that are needed."""
+    """Apply the fixes that are needed.
+
+    Example: sm12x apply .venv
+    """
     from sm12x_patcher.workflows.apply import apply
 
     report = apply(
@@ -43,7 +47,8 @@ def run(
         commit=commit,
         via=cast("Via | None", via),
         keep_going=keep_going,
+        strict=strict,
         engine=engine,
         index_url=index_url,
     )
-    finish_preview(report, as_json, dry_run)
+    finish_writing(report, as_json, dry_run)

@@ -34,7 +34,10 @@ def run(
     as_json: JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Show which compiled libraries hold code that SM120 and SM121 can run."""
+    """Show which compiled libraries hold code that SM120 and SM121 can run.
+
+    Example: sm12x archs .venv
+    """
     from sm12x_patcher.workflows.archs import archs
 
     report = archs(

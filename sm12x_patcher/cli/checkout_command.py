@@ -25,7 +25,10 @@ def run(
     as_json: JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Make a git checkout to patch."""
+    """Make a git checkout to patch.
+
+    Example: sm12x checkout vllm==0.25.0 fork
+    """
     from sm12x_patcher.workflows.checkout import checkout
 
     made = checkout(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from sm12x_patcher.cli import options
-from sm12x_patcher.cli.output import finish
+from sm12x_patcher.cli.finish import finish
 
 
 def run(
@@ -30,7 +30,10 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Write the fixes as a series that `git am` and quilt take."""
+    """Write the fixes as a series that `git am` and quilt take.
+
+    Example: sm12x export vllm==0.25.0 -o series
+    """
     from sm12x_patcher.workflows.export import export
 
     report = export(

@@ -18,7 +18,10 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Copy the bundled patch set into a folder of your own."""
+    """Copy the bundled patch set into a folder of your own.
+
+    Example: sm12x init mine --extend
+    """
     from sm12x_patcher.workflows.init import init
 
     report = init(folder, patch_set=patch_set, engine=engine)

@@ -20,7 +20,10 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """List the fixes."""
+    """List the fixes.
+
+    Example: sm12x list --grep "Hardware limit: 101376"
+    """
     from sm12x_patcher.workflows.catalog import list_fixes
 
     found = list_fixes(name or engine, patch_set=patch_set, grep=grep, gpu=gpu)

@@ -30,6 +30,10 @@ PythonOption = Annotated[
     str | None,
     Option("--python", metavar="EXE", help="In place of TARGET: the engine's interpreter."),
 ]
+DryRunOption = Annotated[bool, Option("--dry-run", help="Print the diff, and write nothing.")]
+StrictOption = Annotated[
+    bool, Option("--strict", help="Exit with 1 if a bundled fix would need a build, too.")
+]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 FixOption = Annotated[list[str] | None, Option("--fix", metavar="ID", help="Only these fixes.")]
 WithOption = Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from sm12x_patcher.cli import options
-from sm12x_patcher.cli.preview import DryRunOption, finish_preview
+from sm12x_patcher.cli.finish import finish_writing
 
 
 def run(
@@ -13,7 +13,7 @@ def run(
     keep_edits: Annotated[
         bool, Option("--keep-edits", help="From files edited since, take out only the fixes.")
     ] = False,
-    dry_run: DryRunOption = False,
+    dry_run: options.DryRunOption = False,
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
@@ -26,7 +26,10 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Take the applied fixes out again, opt-in ones too."""
+    """Take the applied fixes out again, opt-in ones too.
+
+    Example: sm12x revert .venv --fix mla-decode-smem
+    """
     from sm12x_patcher.workflows.revert import revert
 
     report = revert(
@@ -38,4 +41,4 @@ def run(
         engine=engine,
         index_url=index_url,
     )
-    finish_preview(report, as_json, dry_run)
+    finish_writing(report, as_json, dry_run)

@@ -15,7 +15,10 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Show a fix's symptom, cause, evidence, upstream links and diff."""
+    """Show a fix's symptom, cause, evidence, upstream links and diff.
+
+    Example: sm12x show mla-decode-smem
+    """
     from sm12x_patcher.workflows.catalog import show
 
     info = show(fix, patch_set=patch_set, engine=engine)

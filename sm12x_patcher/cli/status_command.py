@@ -1,16 +1,31 @@
 """`sm12x status`."""
 
+import shlex
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from sm12x_patcher.cli import options
-from sm12x_patcher.cli.output import finish
+from sm12x_patcher.cli.finish import finish
+from sm12x_patcher.cli.fix_table import every_fix, unless_settled
+from sm12x_patcher.planning.model import State
+from sm12x_patcher.system.credentials import without_credentials
+from sm12x_patcher.workflows.report import Report
+
+_ARCHIVES = (".whl", ".tar.gz")
+_CHOOSING = ("--fix", "--with", "--skip", "--group")
 
 
 def run(
     target: options.OptionalTarget = None,
-    check: Annotated[bool, Option("--check", help="Exit with 1 if a fix is needed.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit with 1 if a chosen fix is needed or left out.")
+    ] = False,
+    strict: options.StrictOption = False,
+    show_all: Annotated[
+        bool, Option("--all", help="List landed and absent fixes too, and every site.")
+    ] = False,
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
@@ -23,16 +38,50 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Show each fix's state. Never writes."""
+    """Show each fix's state. Never writes.
+
+    Example: sm12x status .venv
+    """
     from sm12x_patcher.workflows.status import status
 
-    choice = options.choice_of(fix, also, skip, gpu, group)
     report = status(
         options.target_of(target, python),
         patch_set=patch_set,
-        choice=choice,
+        choice=options.choice_of(fix, also, skip, gpu, group),
         check=check,
+        strict=strict,
         engine=engine,
         index_url=index_url,
     )
-    finish(report, as_json)
+    repeated = {"--set": patch_set, "--fix": fix, "--with": also, "--skip": skip, "--group": group}
+    single = {"--gpu": gpu, "--engine": engine, "--python": python, "--index-url": index_url}
+    flags = [(flag, value) for flag, values in repeated.items() for value in values or ()]
+    flags += [(flag, without_credentials(value)) for flag, value in single.items() if value]
+    in_full = show_all or bool(fix)
+    finish(
+        report,
+        as_json,
+        every_fix if in_full else unless_settled,
+        with_sites=in_full,
+        last_words=_next_step(report, target, flags),
+    )
+
+
+def _next_step(report: Report, target: str | None, flags: list[tuple[str, str]]) -> str:
+    """Return the command to run next, with the target and the flags of this one."""
+    chosen = [fix for part in report.targets for fix in part.fixes if fix.chosen]
+    drifted = [fix.id for fix in chosen if fix.state is State.DRIFTED]
+    if drifted:
+        if drifted == [value for flag, value in flags if flag == "--fix"]:
+            return f"Next: skip it with --skip {drifted[0]}, or mend it with `sm12x resolve`."
+        command = "status"
+        flags = [(flag, value) for flag, value in flags if flag not in _CHOOSING]
+        extra = ["--fix", drifted[0], "--explain"]
+    elif any(fix.state is State.NEEDED for fix in chosen):
+        in_place = target is None or (Path(target).exists() and not target.endswith(_ARCHIVES))
+        command = "apply" if in_place else "wheel"
+        extra = ["--build"] if target and target.endswith(".tar.gz") else []
+    else:
+        return "Nothing to apply. If the server still fails: sm12x explain LOG"
+    words = [*([target] if target else []), *(word for flag in flags for word in flag), *extra]
+    return f"Next: {shlex.join(['sm12x', command, *words])}"

@@ -5,7 +5,8 @@ from typing import Annotated
 from typer import Argument
 
 from sm12x_patcher.cli import options
-from sm12x_patcher.cli.output import finish, notice
+from sm12x_patcher.cli.finish import finish
+from sm12x_patcher.cli.output import notice
 
 
 def run(
@@ -24,7 +25,10 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Check that the recipes and their diffs still match upstream."""
+    """Check that the recipes and their diffs still match upstream.
+
+    Example: sm12x verify vllm==0.35.0 --set mine
+    """
     from sm12x_patcher.workflows.verify import verify
 
     choice = options.choice_of(fix, also, skip, gpu, group)

@@ -8,6 +8,7 @@ from typer import Option
 
 from sm12x_patcher.cli import options
 from sm12x_patcher.cli.archs_command import PlatformOption, archs_table
+from sm12x_patcher.cli.finish import finish
 from sm12x_patcher.cli.options import (
     EngineOption,
     FixOption,
@@ -18,7 +19,6 @@ from sm12x_patcher.cli.options import (
     WithOption,
     choice_of,
 )
-from sm12x_patcher.cli.output import finish
 from sm12x_patcher.errors import Sm12xError
 
 if TYPE_CHECKING:
@@ -56,7 +56,10 @@ def run(
     as_json: JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Make a patched wheel, from a prebuilt one or from source."""
+    """Make a patched wheel, from a prebuilt one or from source.
+
+    Example: sm12x wheel vllm==0.25.0 --platform aarch64 -o dist
+    """
     from sm12x_patcher.workflows.build_wheel import build_wheel
     from sm12x_patcher.workflows.wheel import wheel
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple, Protocol
 
 from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 
 Via = Literal["codemod", "diff"]
@@ -53,6 +54,8 @@ class FixPlan:
     left_out: tuple[str, ...] = ()
     # With `changes`: the executable bit of each file that gains or loses it, or is new with it.
     executable: Mapping[str, bool] = field(default_factory=dict)
+    # The bit as it was, for those files and for an executable one that is deleted.
+    was_executable: Mapping[str, bool] = field(default_factory=dict)
 
 
 class FixKind(Protocol):
@@ -123,3 +126,12 @@ def combine(steps: Iterable[Mapping[str, Change]]) -> dict[str, Change]:
 def new_bytes(changes: Mapping[str, Change]) -> dict[str, bytes | None]:
     """Return changes in the form that an `Overlay` takes."""
     return {path: change.after for path, change in changes.items()}
+
+
+def landed_by_record(fix: Fix, version: str | None) -> bool:
+    """Tell whether the recipe notes a landing at or before this version.
+
+    That is only good for advice, where there is no source to read. It never gives a state.
+    """
+    landing, release = parse_version(fix.landed_in), parse_version(version or "")
+    return bool(landing and release and landing <= release)

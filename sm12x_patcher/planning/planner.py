@@ -10,9 +10,18 @@ from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.final_states import changed_bystanders, find_upset
 from sm12x_patcher.planning.inspection import drifted
-from sm12x_patcher.planning.model import FixKind, FixPlan, Plan, State, Via, new_bytes
+from sm12x_patcher.planning.model import (
+    FixKind,
+    FixPlan,
+    Plan,
+    State,
+    Via,
+    landed_by_record,
+    new_bytes,
+)
 from sm12x_patcher.planning.recipe_fix import RecipeKind
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.trees.tree import Tree
 
 DEFAULTS = Choice()
 
@@ -50,7 +59,7 @@ def plan(
     notices += run.notices
     if not edit:
         return Plan(target, result, tuple(notices), frozenset(asked))
-    notices += filter(None, map(_notice, result))
+    notices += filter(None, (_notice(fix_plan, target) for fix_plan in result))
     afterwards = changed_bystanders(target, run.kinds, result)
     return Plan(target, result, tuple(notices), frozenset(asked), afterwards)
 
@@ -169,8 +178,22 @@ class _Run:
             failed = drifted(fix, [drift])
             return replace(failed, chosen=fix_plan.chosen, sites=failed.sites or fix_plan.sites)
         return replace(
-            fix_plan, via=edited.via, changes=edited.changes, executable=edited.executable
+            fix_plan,
+            via=edited.via,
+            changes=edited.changes,
+            executable=edited.executable,
+            was_executable=_old_modes(edited, target.tree),
         )
+
+
+def _old_modes(step: FixPlan, tree: Tree) -> dict[str, bool]:
+    deleted = {path: False for path, change in step.changes.items() if change.after is None}
+    old_modes = {}
+    for path, after in {**deleted, **step.executable}.items():
+        before = tree.read(path) is not None and tree.is_executable(path)
+        if before != after:
+            old_modes[path] = before
+    return old_modes
 
 
 def _check_requirements(fix_plan: FixPlan, earlier: dict[str, FixPlan]) -> FixPlan:
@@ -196,10 +219,11 @@ def _check_requirements(fix_plan: FixPlan, earlier: dict[str, FixPlan]) -> FixPl
     return fix_plan
 
 
-def _notice(fix_plan: FixPlan) -> str | None:
+def _notice(fix_plan: FixPlan, target: Target) -> str | None:
     fix = fix_plan.fix
     if fix_plan.changes and fix.warning:
         return f"{fix.id}: {fix.warning}"
-    if fix_plan.chosen and fix_plan.state is State.NEEDS_SOURCE:
+    compiled = fix_plan.chosen and fix_plan.state is State.NEEDS_SOURCE
+    if compiled and not landed_by_record(fix, target.version):
         return f"{fix.id} is left out: it changes compiled code. See `sm12x wheel --build`."
     return None

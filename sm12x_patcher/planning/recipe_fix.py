@@ -9,7 +9,7 @@ from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.codemod import check_other_gpus, run_codemod
 from sm12x_patcher.planning.inspection import Inspection, inspect
-from sm12x_patcher.planning.model import Change, FixPlan, State, Via, new_bytes
+from sm12x_patcher.planning.model import Change, FixPlan, State, Via, landed_by_record, new_bytes
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Tree
 
@@ -24,7 +24,11 @@ class RecipeKind:
     _inspections: dict[Tree, Inspection] = field(default_factory=dict)
 
     def inspect(self, target: Target) -> FixPlan:
-        return self._with_fallback(target, self._inspection(target))
+        fix_plan = self._with_fallback(target, self._inspection(target))
+        if fix_plan.state is State.NEEDS_SOURCE and landed_by_record(self.fix, target.version):
+            note = f"Its recipe notes that it landed in {self.fix.landed_in}: no need to compile."
+            return replace(fix_plan, reason=f"{fix_plan.reason} {note}")
+        return fix_plan
 
     def edit(self, target: Target) -> FixPlan:
         before = self._inspection(target)

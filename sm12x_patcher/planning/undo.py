@@ -1,27 +1,23 @@
-"""Peels our fixes off a tree in memory, newest first, to learn what lay under each."""
+"""Takes our fixes out of a tree in memory, newest first, to learn what stood before each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from packaging.version import Version
-
 from sm12x_patcher.analysis.markers import has_marker
-from sm12x_patcher.analysis.soundness import why_invalid
-from sm12x_patcher.diffs.exact import Lines, Mismatch, apply_diff, find_hunk
-from sm12x_patcher.diffs.model import FileDiff, Hunk
+from sm12x_patcher.diffs.exact import Mismatch, apply_diff
+from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.read import read_diff
 from sm12x_patcher.diffs.stored import StoredDiff, stored_diffs, suited_to
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.text import decode, fingerprint, split_lines
-from sm12x_patcher.trees.layout import parse_version
+from sm12x_patcher.planning.take_out import Contents, take_out
+from sm12x_patcher.text import decode, fingerprint
 from sm12x_patcher.trees.receipts import ReceiptEntry, folder_entries, wheel_entries
+from sm12x_patcher.trees.recorded import same_release
 from sm12x_patcher.trees.target import Target
-
-Contents = dict[str, bytes | None]
 
 
 @dataclass
@@ -29,9 +25,9 @@ class AppliedFix:
     """One fix that is in the tree."""
 
     id: str
-    # Its files as they are without it and without the layers above it.
-    under: Contents = field(default_factory=dict)
-    # The files that have changed since we wrote them. `under` keeps those changes.
+    # Its files as they are without it and without the fixes that were applied after it.
+    original: Contents = field(default_factory=dict)
+    # The files that have changed since we wrote them. `original` keeps those changes.
     edited: list[str] = field(default_factory=list)
     # The files from which it cannot be taken out, and why.
     stuck: dict[str, str] = field(default_factory=dict)
@@ -40,142 +36,127 @@ class AppliedFix:
 
     @property
     def paths(self) -> set[str]:
-        return {*self.under, *self.stuck}
+        return {*self.original, *self.stuck}
 
 
-def recorded_layers(target: Target, entries: Sequence[ReceiptEntry]) -> list[AppliedFix]:
-    """The entries that are still in the tree, newest first. A reinstall leaves none."""
+def recorded_fixes_in(target: Target, entries: Sequence[ReceiptEntry]) -> list[AppliedFix]:
+    """Return the entries that are still in the tree, newest first. A reinstall leaves none."""
     found = []
     for index, entry in reversed(list(enumerate(entries))):
-        layer = _from_entry(target, entry, entries[:index])
-        if layer.paths:
-            found.append(layer)
-            target = target.changed(layer.under)
+        applied = _from_entry(target, entry, entries[:index])
+        if applied.paths:
+            found.append(applied)
+            target = target.changed(applied.original)
     return found
 
 
-def all_layers(target: Target, patch_set: PatchSet) -> list[AppliedFix]:
-    """Also the fixes that no receipt names, as in a clone of a patched checkout."""
+def applied_fixes(target: Target, patch_set: PatchSet) -> list[AppliedFix]:
+    """Return all our fixes in the tree, newest first: also those that no receipt names."""
     entries = wheel_entries(target) + folder_entries(target)
-    found = recorded_layers(target, entries)
-    stuck = {layer.id for layer in found if layer.stuck}
-    elsewhere = target.recorded - {entry.id for entry in entries}
-    target = replace(without(target, found), recorded=elsewhere)
-    for fix in reversed(plan(target, patch_set).fixes):
-        marked = any(has_marker(_text(target, site.path), fix.fix.id) for site in fix.sites)
-        if fix.fix.id not in stuck and (marked or fix.state is State.APPLIED):
-            found.append(_from_stored_diff(target, patch_set, fix))
-            target = target.changed(found[-1].under)
+    found = recorded_fixes_in(target, entries)
+    stuck = {applied.id for applied in found if applied.stuck}
+    only_committed = target.recorded - {entry.id for entry in entries}
+    target = replace(without(target, found), recorded=only_committed)
+    for fix_plan in reversed(plan(target, patch_set).fixes):
+        is_ours = _is_marked_in(target, fix_plan) or fix_plan.state is State.APPLIED
+        if is_ours and fix_plan.fix.id not in stuck:
+            found.append(_from_stored_diff(target, patch_set, fix_plan))
+            target = target.changed(found[-1].original)
     return found
 
 
-def without(target: Target, layers: Sequence[AppliedFix]) -> Target:
-    return target.changed({path: data for layer in layers for path, data in layer.under.items()})
+def without(target: Target, fixes: Sequence[AppliedFix]) -> Target:
+    """Return the target with these fixes, given newest first, taken out."""
+    return target.changed({path: data for fix in fixes for path, data in fix.original.items()})
 
 
 def _from_entry(target: Target, entry: ReceiptEntry, older: Sequence[ReceiptEntry]) -> AppliedFix:
-    layer = AppliedFix(entry.id, entry=entry)
-    for file in read_diff(entry.diff, f"the receipt of {entry.id}"):
+    applied = AppliedFix(entry.id, entry=entry)
+    files = read_diff(entry.diff, f"the receipt of {entry.id}")
+    if entry.id not in target.recorded and not any(_adds_marker(entry, file) for file in files):
+        # The entry is for another install. If its lines are here, they are upstream's own.
+        return applied
+    for file in files:
         hashes = entry.files.get(file.path)
         found = fingerprint(target.tree.read(file.path))
-        intact = hashes and found == hashes.after
+        intact = hashes is not None and found == hashes.after
         originals = [e.files[file.path].before for e in (*older, entry) if file.path in e.files]
-        if not intact and (found in originals or not _holds(target, entry, file)):
+        if not intact and (found in originals or not _still_contains_fix(target, entry, file)):
             continue
-        if not intact and _is_marked(entry, file) and not _same_release(entry, target):
+        same_base = same_release(entry.version, target.version)
+        if not intact and not same_base and _adds_marker(entry, file):
             # As after `git switch`: in this release, other lines may have stood under the edit.
             return AppliedFix(entry.id)
         try:
             if intact:
-                layer.under |= apply_diff([file], target.tree, reverse=True)
+                applied.original |= apply_diff([file], target.tree, reverse=True)
             else:
-                layer.under |= _take_out(target, [file], loosely=True)
+                applied.original |= take_out([file], target.tree, loosely=True)
         except Mismatch as mismatch:
-            layer.stuck[file.path] = f"its own lines have been edited ({mismatch})"
+            applied.stuck[file.path] = f"its own lines have been edited ({mismatch})"
         else:
-            if hashes and fingerprint(layer.under[file.path]) != hashes.before:
-                layer.edited.append(file.path)
-    return layer
+            if hashes and fingerprint(applied.original[file.path]) != hashes.before:
+                applied.edited.append(file.path)
+    return applied
 
 
-def _holds(target: Target, entry: ReceiptEntry, file: FileDiff) -> bool:
-    """Whether a file that is not as we wrote it was edited, as against replaced."""
-    if _is_marked(entry, file):
+def _still_contains_fix(target: Target, entry: ReceiptEntry, file: FileDiff) -> bool:
+    """For a file that changed after we wrote it: True if edited, False if reinstalled."""
+    if _adds_marker(entry, file):
         return has_marker(_text(target, file.path), entry.id)
-    if not (_same_release(entry, target) or target.has_sources):
+    if _applies(file.reversed(), target):
+        return True  # Our lines are still there.
+    if _applies(file, target):
+        return False  # The original lines are back.
+    return same_release(entry.version, target.version) and target.tree.read(file.path) is not None
+
+
+def _applies(file: FileDiff, target: Target) -> bool:
+    try:
+        apply_diff([file], target.tree)
+    except Mismatch:
         return False
-    with suppress(Mismatch):
-        return bool(apply_diff([file], target.tree, reverse=True))
-    with suppress(Mismatch):
-        return not apply_diff([file], target.tree)
-    return _same_release(entry, target) and target.tree.read(file.path) is not None
+    return True
 
 
-def _is_marked(entry: ReceiptEntry, file: FileDiff) -> bool:
+def _adds_marker(entry: ReceiptEntry, file: FileDiff) -> bool:
     return any(has_marker(line, entry.id) for hunk in file.hunks for line in hunk.new)
 
 
-def _same_release(entry: ReceiptEntry, target: Target) -> bool:
-    return _release(entry.version) == _release(target.version)
+def _is_marked_in(target: Target, fix_plan: FixPlan) -> bool:
+    return any(has_marker(_text(target, site.path), fix_plan.fix.id) for site in fix_plan.sites)
 
 
-def _release(version: str | None) -> Version | None:
-    """Without the part that a commit or a patched wheel adds."""
-    return parse_version((version or "").partition("+")[0])
-
-
-def _from_stored_diff(target: Target, patch_set: PatchSet, fix: FixPlan) -> AppliedFix:
-    fits = dict(_fits(target, patch_set, fix, False)) or dict(_fits(target, patch_set, fix, True))
+def _from_stored_diff(target: Target, patch_set: PatchSet, fix_plan: FixPlan) -> AppliedFix:
+    diffs = stored_diffs(patch_set, target.engine, fix_plan.fix)
+    originals = _originals_by(diffs, target, fix_plan, loosely=False)
+    originals = originals or _originals_by(diffs, target, fix_plan, loosely=True)
+    candidates = list(originals)
     # Releases that differed only in the lines that a fix removes look alike once it is applied.
-    if any(one != other for one in fits.values() for other in fits.values()):
-        nearest = [diff for diff in suited_to(list(fits), target.version) if diff.version]
-        fits = {nearest[0]: fits[nearest[0]]} if nearest and target.version else {}
-    if fits:
-        diff = next(iter(fits))
-        return AppliedFix(fix.fix.id, fits[diff], stored_diff=diff.path)
+    if any(originals[diff] != originals[candidates[0]] for diff in candidates):
+        versioned = [diff for diff in candidates if diff.version]
+        candidates = suited_to(versioned, target.version) if target.version else []
+    if candidates:
+        return AppliedFix(fix_plan.fix.id, originals[candidates[0]], stored_diff=candidates[0].path)
     reason = "there is no receipt, and no stored diff tells what stood there"
-    return AppliedFix(fix.fix.id, stuck={site.path: reason for site in fix.sites})
+    return AppliedFix(fix_plan.fix.id, stuck={site.path: reason for site in fix_plan.sites})
 
 
-def _fits(
-    target: Target, patch_set: PatchSet, fix: FixPlan, loosely: bool
-) -> Iterator[tuple[StoredDiff, Contents]]:
-    for diff in stored_diffs(patch_set, target.engine, fix.fix):
+def _originals_by(
+    diffs: Sequence[StoredDiff], target: Target, fix_plan: FixPlan, *, loosely: bool
+) -> dict[StoredDiff, Contents]:
+    """Return the files without the fix, by each diff that takes all of it out."""
+    originals = {}
+    for diff in diffs:
         with suppress(Mismatch):
-            under = _take_out(target, diff.files, loosely)
-            after = target.changed(under)
-            if not any(has_marker(_text(after, site.path), fix.fix.id) for site in fix.sites):
-                yield diff, under
-
-
-def _take_out(target: Target, files: list[FileDiff], loosely: bool) -> Contents:
-    """What stays may need the lines that go, such as an import."""
-    files = [_loosened(target, file) for file in files] if loosely else files
-    under = apply_diff(files, target.tree, reverse=True)
-    for path, data in under.items():
-        if why := why_invalid(path, target.tree.read(path), data):
-            raise Mismatch(f"without them, {why}")
-    return under
-
-
-def _loosened(target: Target, file: FileDiff) -> FileDiff:
-    """Sheds context that has been edited. Each hunk must still match in exactly one place."""
-    source = Lines(split_lines(_text(target, file.path)))
-
-    def loosen(hunk: Hunk) -> Hunk:
-        signs = "".join(sign for sign, _ in hunk.lines)
-        first, last = len(signs) - len(signs.lstrip(" ")), len(signs.rstrip(" "))
-        # Without lines of our own, only the context tells where a hunk belongs.
-        widths = ((len(signs), len(signs)), (1, 1), (1, 0), (0, 1), (0, 0)) if "+" in signs else ()
-        for above, below in widths:
-            shorter = replace(hunk, lines=hunk.lines[max(0, first - above) : last + below])
-            with suppress(Mismatch):
-                find_hunk(shorter.reversed(), source, file.path)
-                return shorter
-        return hunk
-
-    return replace(file, hunks=tuple(map(loosen, file.hunks)))
+            original = take_out(diff.files, target.tree, loosely=loosely)
+            if not _is_marked_in(target.changed(original), fix_plan):
+                originals[diff] = original
+    return originals
 
 
 def _text(target: Target, path: str) -> str:
     return decode(target.tree.read(path) or b"")
+
+
+all_layers = applied_fixes

@@ -32,14 +32,14 @@ def require_git() -> None:
 
 
 def safe_ref(ref: str) -> str:
-    """Refuses what git would take for an option or a refspec."""
+    """Refuse what git would take for an option or a refspec."""
     if not re.fullmatch(r"[^-+\s:*\x00-\x1f][^\s:*\x00-\x1f]*", ref):
         raise Sm12xError(f"{ref!r} is not a git branch, tag or commit.")
     return ref
 
 
 def safe_url(url: str) -> str:
-    """Refuses an option, or a helper such as `ext::` that runs a command. A path turns absolute."""
+    """Refuse an option, or a helper such as `ext::` that runs a command. A path turns absolute."""
     if re.match(r"$|-|[\w+.-]*::|\w+://-", url) or not url.isprintable():
         raise Sm12xError(f"{without_credentials(url)!r} is not the address of a git repository.")
     return os.path.abspath(url) if os.path.exists(url) else url
@@ -76,7 +76,7 @@ class NewCommit(NamedTuple):
 class Repository:
     """Runs git in a folder, without hooks."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, bare: bool = False) -> None:
         require_git()
         from git import Git
 
@@ -85,6 +85,9 @@ class Repository:
         # GitPython can add variables, but not remove them.
         unset = [f"-u{name}" for name in _FOREIGN if name in os.environ]
         self._command = [*(["env", *unset] if unset else []), Git.GIT_PYTHON_GIT_EXECUTABLE]
+        if bare:
+            # Under safe.bareRepository=explicit, git does not find a bare repository by itself.
+            self._command.append(f"--git-dir={folder.absolute()}")
         self._env = {
             "GIT_LFS_SKIP_SMUDGE": "1",
             "GIT_TERMINAL_PROMPT": os.environ.get("GIT_TERMINAL_PROMPT", str(int(os.isatty(0)))),
@@ -93,7 +96,7 @@ class Repository:
         }
 
     def reach(self, url: str) -> str:
-        """The address to store for `url`. Its credentials last only as long as this object."""
+        """Return the address to store. Its credentials last only as long as this object."""
         url = safe_url(url)
         public = without_credentials(url) if url.startswith(("http://", "https://")) else url
         if public != url:
@@ -103,8 +106,17 @@ class Repository:
             self._env[f"GIT_CONFIG_VALUE_{slot}"] = public
         return public
 
+    def object_format_of(self, url: str) -> str:
+        """Return the hash of a remote repository: git fetches only between those of one kind."""
+        try:
+            listed = self.run("ls-remote", self.reach(url), "HEAD", "main", "master", "v*")
+        except GitError:
+            # The fetch that follows fails too, and says why.
+            listed = ""
+        return "sha256" if len(listed.partition("\t")[0]) == 64 else "sha1"
+
     def run(self, *args: str, stdin: bytes | IO[bytes] = b"", env: Mapping[str, str] = {}) -> str:
-        """Git's output, without the last newline."""
+        """Return git's output, without the last newline."""
         return decode(self.run_bytes(*args, stdin=stdin, env=env)).removesuffix("\n")
 
     def run_bytes(
@@ -136,6 +148,10 @@ class Repository:
             return self.run("rev-parse", "--verify", "--quiet", f"{safe_ref(ref)}^{{commit}}")
         except GitError:
             return None
+
+    def path_of(self, name: str) -> Path:
+        """Ask git where one of the repository's own files is."""
+        return self.folder / self.run("rev-parse", "--git-path", name)
 
     def read_objects(self, ids: list[str]) -> list[bytes]:
         out = self.run_bytes("cat-file", "--batch", stdin=encode("".join(f"{i}\n" for i in ids)))

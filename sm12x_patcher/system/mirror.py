@@ -13,14 +13,18 @@ class Mirror(Repository):
     def __init__(self, url: str, purpose: str = "history") -> None:
         """Mirrors for different purposes stay apart, as a shallow fetch would cut the history."""
         self._shown = without_credentials(safe_url(url))
-        super().__init__(cache.cache_folder() / "git" / cache.key(self._shown, purpose))
+        super().__init__(cache.cache_folder() / "git" / cache.key(self._shown, purpose), bare=True)
         with cache.locked(self.folder):
             self.folder.mkdir(exist_ok=True)
-            self.run("init", "--quiet", "--bare", "--template=")
+            if not any(self.folder.iterdir()):
+                object_format = self.object_format_of(url)
+                self.run(
+                    "init", "--quiet", "--bare", "--template=", f"--object-format={object_format}"
+                )
             self.run("config", "remote.origin.url", self.reach(url))
 
     def fetch_history(self) -> None:
-        """All tags, and the default branch as HEAD."""
+        """Fetch all tags, and the default branch as HEAD."""
         with cache.locked(self.folder), progress(f"Fetching {self._shown}", None):
             words = self.run("ls-remote", "--symref", "origin", "HEAD").split()
             branch = safe_ref(words[1]) if words[:1] == ["ref:"] else "refs/heads/default"
@@ -30,7 +34,7 @@ class Mirror(Repository):
             self.run("symbolic-ref", "HEAD", branch)
 
     def fetch_revision(self, ref: str) -> str:
-        """The ref's name here."""
+        """Fetch one commit, and return its ref's name here."""
         local = f"refs/tags/{safe_ref(ref)}"
         with cache.locked(self.folder):
             if self.commit_of(local) is None:
@@ -39,7 +43,7 @@ class Mirror(Repository):
         return local
 
     def fetch_files(self, commit: str, ids: list[str]) -> None:
-        """In one request, where git left alone would make one for each file."""
+        """Fetch files in one request, where git left alone would make one for each."""
         listed = self.run("rev-list", "--objects", "--missing=print", "--no-walk", commit)
         missing = {line[1:] for line in listed.split("\n") if line.startswith("?")} & set(ids)
         if missing:

@@ -42,6 +42,8 @@ class ReceiptEntry(msgspec.Struct, frozen=True, kw_only=True):
     # The engine's version at the time.
     version: str | None = None
     files: dict[str, Hashes] = {}
+    # The executable bit that a file had, where the fix changed it or deleted the file.
+    was_executable: dict[str, bool] | msgspec.UnsetType = msgspec.UNSET
 
 
 class Receipt(msgspec.Struct):

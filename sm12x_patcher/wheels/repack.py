@@ -1,6 +1,5 @@
 """Writes a copy of a wheel with some files changed. No other member is recompressed."""
 
-import base64
 import csv
 import hashlib
 import io
@@ -18,6 +17,7 @@ from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.archives import open_archive
 from sm12x_patcher.trees.receipts import WHEEL_RECEIPT
 from sm12x_patcher.wheels.tags import parse_wheel_name
+from sm12x_patcher.writing.install_record import hash_and_size
 
 # These sign the old RECORD.
 _SIGNATURES = ("RECORD.jws", "RECORD.p7s")
@@ -103,14 +103,14 @@ class Repack:
             if not member.is_dir():
                 row = rows.get(path, [])
                 is_sound = len(row) == 2 and row[0] and row[1] == str(member.file_size)
-                record[path] = row if is_sound else _row_of(self._tree.read(path) or b"")
+                record[path] = row if is_sound else hash_and_size(self._tree.read(path) or b"")
         return record
 
     def _new_version(self) -> Version:
         """The old one, with a digest of every installed file in place of any earlier digest."""
         hashes = {path: row[0] for path, row in self._record.items()}
         for path, data in self._changes.items():
-            hashes[path] = "" if data is None else _row_of(data)[0]
+            hashes[path] = "" if data is None else hash_and_size(data)[0]
         lines = sorted(
             f"{self._renamed(path, '')}\0{value}\n"
             for path, value in hashes.items()
@@ -131,7 +131,7 @@ class Repack:
 
     def _new_record(self, written: Mapping[str, bytes | None], stem: str) -> bytes:
         rows = {path: row for path, row in self._record.items() if path not in written}
-        rows |= {path: _row_of(data) for path, data in written.items() if data is not None}
+        rows |= {path: hash_and_size(data) for path, data in written.items() if data is not None}
         rows[f"{self._info}/RECORD"] = ["", ""]
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(
@@ -158,8 +158,3 @@ class Repack:
 
     def _invalid(self, why: str) -> Sm12xError:
         return Sm12xError(f"{self.source.name} is not a valid wheel: {why}. Fetch it again.")
-
-
-def _row_of(data: bytes) -> list[str]:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-    return [f"sha256={digest.decode()}", str(len(data))]

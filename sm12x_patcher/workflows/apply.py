@@ -8,10 +8,11 @@ from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.model import Change, Plan, State, Via
 from sm12x_patcher.planning.planner import DEFAULTS
-from sm12x_patcher.planning.undo import recorded_layers
+from sm12x_patcher.planning.undo import recorded_fixes_in
 from sm12x_patcher.trees.receipts import folder_entries
+from sm12x_patcher.workflows.omissions import omissions
 from sm12x_patcher.workflows.report import Report, describe
-from sm12x_patcher.workflows.workspace import Workspace, real_paths, workspace
+from sm12x_patcher.workflows.workspace import Workspace, Write, real_paths, workspace
 from sm12x_patcher.writing import receipt
 
 
@@ -24,10 +25,14 @@ def apply(
     commit: bool = False,
     via: Via | None = None,
     keep_going: bool = False,
+    strict: bool = False,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> Report:
-    """Writes the chosen fixes that are needed. If one has drifted, only with `keep_going`."""
+    """Write the chosen fixes that are needed. If one has drifted, only with `keep_going`.
+
+    With `strict`, a bundled fix that would need a build is a problem, and not only a notice.
+    """
     if via not in (None, "codemod", "diff"):
         raise Sm12xError(f"Unknown way '{via}' for --via. Choose from: codemod, diff.")
     patch_set = open_sets(patch_set)
@@ -40,6 +45,8 @@ def apply(
             targets=[describe(each, written=not (stopped or dry_run)) for each in plans],
             notices=space.notices,
         )
+        for part, planned in zip(report.targets, plans, strict=True):
+            part.problems += omissions(space.context, planned, strict=strict)
         if stopped:
             report.notices.append(
                 "Nothing was changed, because a chosen fix needs attention. Leave it out with "
@@ -61,14 +68,16 @@ def apply(
 
 
 def _write(space: Workspace, plans: list[Plan]) -> None:
-    space.write([(each.target, with_receipt(each)) for each in plans if each.steps])
+    space.write(
+        [Write(each.target, with_receipt(each), each.executable) for each in plans if each.steps]
+    )
 
 
 def with_receipt(planned: Plan) -> dict[str, Change]:
-    """A plan's changes and the receipt for them, less the entries that a reinstall made stale."""
+    """Return a plan's changes and their receipt, less the entries that a reinstall made stale."""
     target = planned.target
-    layers = recorded_layers(target, folder_entries(target))
-    entries = [layer.entry for layer in reversed(layers) if layer.entry]
+    applied = recorded_fixes_in(target, folder_entries(target))
+    entries = [fix.entry for fix in reversed(applied) if fix.entry]
     entries += [receipt.record(step, target.version) for step in planned.steps]
     return planned.changes | receipt.rewritten(target, entries)
 
@@ -90,6 +99,6 @@ def _write_and_commit(
 
 
 def _why_nothing(plans: list[Plan]) -> str:
-    states = [entry.state for each in plans for entry in each.fixes if entry.chosen]
+    states = [fix_plan.state for each in plans for fix_plan in each.fixes if fix_plan.chosen]
     counts = ", ".join(f"{states.count(state)} {state}" for state in State if state in states)
     return f"no chosen fix is needed ({counts})" if states else "no fix is chosen"

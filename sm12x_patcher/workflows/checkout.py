@@ -41,7 +41,7 @@ def checkout(
     engine: str | None = None,
     index_url: str | None = None,
 ) -> Checkout:
-    """`folder` must be new or empty. A bare engine name means its pin."""
+    """Make a git checkout in a new or empty folder. A bare engine name means its pin."""
     patch_set = open_sets(patch_set)
     folder = Path(folder).resolve()
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
@@ -67,7 +67,7 @@ def checkout(
 def _import(target: Target, folder: Path) -> Checkout:
     with _new_repository(folder) as repository, progress(f"Importing {target.label}", None):
         # The release's bytes stay as they are, whatever its own .gitattributes asks for.
-        attributes = repository.folder / ".git/info/attributes"
+        attributes = repository.path_of("info/attributes")
         attributes.parent.mkdir(exist_ok=True)
         attributes.write_text("* -text -filter -ident -working-tree-encoding\n")
         commit = base_commit(repository, target)
@@ -78,7 +78,7 @@ def _fetch(engine: Engine, url: str, ref: str, folder: Path) -> Checkout:
     if not url:
         raise Sm12xError(f"{engine.name} has no repository in its engine.toml. Give --url.")
     source = f"{safe_ref(ref)} of {without_credentials(url)}"
-    with _new_repository(folder) as repository, progress(f"Fetching {source}", None):
+    with _new_repository(folder, url) as repository, progress(f"Fetching {source}", None):
         repository.run("remote", "add", "origin", repository.reach(url))
         try:
             # Naming a destination makes git bring the commit's tags, which tell its version.
@@ -108,8 +108,11 @@ def _finish(
 
 
 @contextmanager
-def _new_repository(folder: Path) -> Iterator[Repository]:
-    """Works aside, so that `folder` is filled only once all has gone well."""
+def _new_repository(folder: Path, url: str | None = None) -> Iterator[Repository]:
+    """Make a repository aside, which fills `folder` only once all has gone well.
+
+    It can fetch from `url`. Without one it uses SHA-1, so that a release has one commit id.
+    """
     # On the same file system as `folder`, which may be a mount point or lack its parents.
     beside = next(path for path in (folder, *folder.parents) if path.exists())
     try:
@@ -122,7 +125,8 @@ def _new_repository(folder: Path) -> Iterator[Repository]:
         work = aside / "work"
         work.mkdir()
         repository = Repository(work)
-        repository.run("init", "--quiet")
+        object_format = repository.object_format_of(url) if url else "sha1"
+        repository.run("init", "--quiet", f"--object-format={object_format}")
         repository.run("config", "core.autocrlf", "false")
         yield repository
         if beside == folder:

@@ -1,5 +1,7 @@
 """The fixes as a series of mails, for `git am` and quilt."""
 
+import hashlib
+from collections.abc import Iterable
 from email.header import Header
 from email.utils import formataddr
 from pathlib import Path
@@ -11,7 +13,7 @@ from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet, Sets
 from sm12x_patcher.planning.model import Change, FixPlan
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.planning.undo import all_layers, without
+from sm12x_patcher.planning.undo import applied_fixes, without
 from sm12x_patcher.text import decode, encode
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.context import open_context
@@ -20,8 +22,8 @@ from sm12x_patcher.workflows.workspace import real_paths
 from sm12x_patcher.writing import messages
 from sm12x_patcher.writing.transaction import Folder, locked
 
-# Git's own mark of a patch mail. The null commit tells ours from those of `git format-patch`.
-_FIRST_LINE = f"From {'0' * 40} Mon Sep 17 00:00:00 2001\n"
+# How the mails of sm12x 0.1 begin, before the first line held a hash.
+_UNSEALED = b"From " + b"0" * 40 + b" Mon Sep 17 00:00:00 2001\nFrom: "
 
 
 class ExportReport(Report, kw_only=True):
@@ -41,7 +43,7 @@ def export(
     engine: str | None = None,
     index_url: str | None = None,
 ) -> ExportReport:
-    """The series is for the target without our fixes. `upstream` leaves our comments out."""
+    """Write a series for the target without our fixes. `upstream` leaves our comments out."""
     context = open_context(target, patch_set, choice, engine, index_url)
     found, patch_set = context.target, context.patch_set
     planned = plan(_unpatched(found, patch_set), patch_set, choice, edit=True)
@@ -63,6 +65,7 @@ def export(
         report.notices.append("Some files have CRLF line endings: use `git am --keep-cr`.")
     with locked(Path(output), create=True) as folder:
         wanted = _earlier_series(folder) | mails
+        _check_all_ours(folder, wanted)
         wanted["series"] = encode("".join(f"{name}\n" for name in mails))
         folder.write({name: (folder.read(name), data) for name, data in wanted.items()})
     report.notices += folder.notices
@@ -70,13 +73,14 @@ def export(
 
 
 def _unpatched(target: Target, patch_set: PatchSet) -> Target:
-    layers = all_layers(target, patch_set)
-    for layer in layers:
-        for path, reason in layer.stuck.items():
+    fixes = applied_fixes(target, patch_set)
+    for fix in fixes:
+        if fix.stuck:
+            path, reason = min(fix.stuck.items())
             raise AttentionError(
-                f"{layer.id} is applied to {path}, and {reason}. Export from an unpatched tree."
+                f"{fix.id} is applied to {path}, and {reason}. Export from an unpatched tree."
             )
-    return without(target, layers)
+    return without(target, fixes)
 
 
 def _mail(target: Target, step: FixPlan, number: int, total: int, upstream: bool) -> bytes:
@@ -86,13 +90,14 @@ def _mail(target: Target, step: FixPlan, number: int, total: int, upstream: bool
     subject = messages.subject(step.fix)
     if not subject.isascii():
         subject = Header(subject, "utf-8").encode()
-    return encode(
-        f"{_FIRST_LINE}From: {formataddr(messages.author(step.fix) or messages.NOBODY)}\n"
+    mail = (
+        f"From: {formataddr(messages.author(step.fix) or messages.NOBODY)}\n"
         f"Subject: [PATCH {number}/{total}] {subject}\n"
         "MIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\n"
         "Content-Transfer-Encoding: 8bit\n\n"
         f"{messages.body(step.fix, ours=not upstream)}---\n{make_diff(changes)}"
     )
+    return _sealed(encode(mail))
 
 
 def _unmarked(data: bytes | None) -> bytes | None:
@@ -100,10 +105,28 @@ def _unmarked(data: bytes | None) -> bytes | None:
 
 
 def _earlier_series(folder: Folder) -> dict[str, bytes | None]:
-    """Removes the last export's mails, which `git am *.patch` would take too."""
+    """Return the deletion of the last export's mails, which `git am *.patch` would take too."""
     names = decode(folder.read("series") or b"").split()
+    if not all(name.endswith(".patch") for name in names):
+        raise Sm12xError(f"{folder.root} holds a series of your own. Name another folder.")
+    return dict.fromkeys(names)
+
+
+def _check_all_ours(folder: Folder, names: Iterable[str]) -> None:
+    """Refuse to replace or delete a file that `export` did not write, or that was edited since."""
     for name in names:
         mail = folder.read(name)
-        if not name.endswith(".patch") or (mail and not mail.startswith(encode(_FIRST_LINE))):
-            raise Sm12xError(f"{folder.root} holds a series of your own. Name another folder.")
-    return dict.fromkeys(names)
+        if mail is not None and not _is_ours(mail):
+            raise Sm12xError(
+                f"{folder.root} holds a series of your own: {name} is not as `export` wrote it. "
+                "Name another folder."
+            )
+
+
+def _sealed(rest: bytes) -> bytes:
+    """Return a mail under git's own first line, with a hash of the rest in place of a commit."""
+    return f"From {hashlib.sha1(rest).hexdigest()} Mon Sep 17 00:00:00 2001\n".encode() + rest
+
+
+def _is_ours(mail: bytes) -> bool:
+    return mail.startswith(_UNSEALED) or mail == _sealed(mail.partition(b"\n")[2])

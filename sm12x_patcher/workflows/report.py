@@ -21,6 +21,7 @@ class FixReport(Struct, kw_only=True):
     # Whether this run changed files for it.
     changed: bool = False
     detail: str = ""
+    title: str = ""
 
 
 class TargetReport(Struct, kw_only=True):
@@ -48,7 +49,7 @@ class Report(Struct, kw_only=True):
 
 
 def describe(plan: Plan, *, written: bool = False) -> TargetReport:
-    """A plan as a report: the tree as it was found or, if `written`, with the changes made."""
+    """Return a plan as a report: of the tree as it was found or, if `written`, as it is now."""
     target = plan.target
     return TargetReport(
         engine=target.engine.name,
@@ -75,4 +76,5 @@ def _describe_fix(plan: Plan, fix_plan: FixPlan, written: bool) -> FixReport:
         chosen=fix_plan.chosen,
         changed=changed,
         detail=fix_plan.detail,
+        title=fix_plan.fix.title,
     )

@@ -3,17 +3,22 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sm12x_patcher.diffs.exact import Mismatch
 from sm12x_patcher.diffs.make import make_diff
+from sm12x_patcher.diffs.read import read_diff
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
-from sm12x_patcher.planning.model import Change, new_bytes
+from sm12x_patcher.planning.model import Change, FixPlan, State, new_bytes
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.planning.undo import AppliedFix, all_layers, without
-from sm12x_patcher.trees.receipts import ReceiptEntry, folder_entries
+from sm12x_patcher.planning.take_out import take_out
+from sm12x_patcher.planning.undo import AppliedFix, applied_fixes, without
+from sm12x_patcher.trees.receipts import ReceiptEntry, folder_entries, wheel_entries
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.workflows.context import Context
 from sm12x_patcher.workflows.report import Report, TargetReport, describe
-from sm12x_patcher.workflows.workspace import real_paths, workspace
+from sm12x_patcher.workflows.workspace import Write, real_paths, workspace
 from sm12x_patcher.writing import receipt
 
 
@@ -22,6 +27,7 @@ class _Undoing:
     target: Target
     ids: set[str] = field(default_factory=set)
     changes: dict[str, Change] = field(default_factory=dict)
+    executable: dict[str, bool] = field(default_factory=dict)
     # What the folder's receipt holds afterwards.
     entries: list[ReceiptEntry] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -38,13 +44,19 @@ def revert(
     engine: str | None = None,
     index_url: str | None = None,
 ) -> Report:
-    """Restores the original bytes. Files edited since need `keep_edits`, which keeps the edits."""
+    """Restore the original bytes. Files edited since need `keep_edits`, which keeps the edits.
+
+    With no set and no fix named, every fix goes, whichever set it came from.
+    """
+    from_any_set = not patch_set
     patch_set = open_sets(patch_set)
     with workspace(
-        target, patch_set, choice, engine=engine, index_url=index_url, dry_run=dry_run
+        target, patch_set, DEFAULTS, engine=engine, index_url=index_url, dry_run=dry_run
     ) as space:
+        _check_choice(space.context, choice)
         jobs = [
-            _plan_undoing(found, patch_set, choice, keep_edits) for found in space.context.targets
+            _plan_undoing(found, patch_set, choice, keep_edits, from_any_set)
+            for found in space.context.targets
         ]
         stopped = any(job.problems for job in jobs)
         writing = not (stopped or dry_run)
@@ -53,7 +65,9 @@ def revert(
             notices=space.notices,
         )
         if writing:
-            space.write([(job.target, job.changes | _new_receipt(job)) for job in jobs])
+            space.write(
+                [Write(job.target, job.changes | _new_receipt(job), job.executable) for job in jobs]
+            )
         elif not stopped:
             report.diff = "".join(make_diff(real_paths(job.target, job.changes)) for job in jobs)
     if stopped:
@@ -63,61 +77,113 @@ def revert(
     return report
 
 
+def _check_choice(context: Context, choice: Choice) -> None:
+    """Refuse an unknown name. A receipt may name fixes that the set does not have."""
+    known = []
+    for target in context.targets:
+        known += context.patch_set.fixes(target.engine)
+        known += [_bare_fix(entry.id) for entry in wheel_entries(target) + folder_entries(target)]
+    choice.check(known)
+
+
+def _bare_fix(fix_id: str) -> Fix:
+    return Fix(format=1, id=fix_id, title="")
+
+
+def _is_meant(fix: Fix, choice: Choice) -> bool:
+    """Tell whether the fix is to go. Here a group narrows the choice, as --fix does."""
+    return choice.asks_for(fix) if choice.groups else choice.shows(fix)
+
+
 def _plan_undoing(
-    target: Target, patch_set: PatchSet, choice: Choice, keep_edits: bool
+    target: Target, patch_set: PatchSet, choice: Choice, keep_edits: bool, from_any_set: bool
 ) -> _Undoing:
     fixes = {fix.id: fix for fix in patch_set.fixes(target.engine)}
-    layers = all_layers(target, patch_set)[::-1]
-    present = {layer.id for layer in layers}
-    # A receipt may name fixes of another patch set.
-    unknown = set() if choice.only else present - set(fixes)
-    ids = unknown | {name for name in present & set(fixes) if choice.shows(fixes[name])}
-    for fix in (fix for fix in fixes.values() if fix.id in present - ids):
-        for need in ids.intersection(fix.requires):
-            raise Sm12xError(f"{fix.id} is applied and requires {need}. Revert both, or neither.")
+    oldest_first = applied_fixes(target, patch_set)[::-1]
+    present = {applied.id for applied in oldest_first}
+    job = _Undoing(
+        target, {name for name in present & set(fixes) if _is_meant(fixes[name], choice)}
+    )
+    for name in sorted(present - set(fixes)):
+        if name in choice.named or (from_any_set and _is_meant(_bare_fix(name), choice)):
+            job.ids.add(name)
+            job.notices.append(f"{name}, of another patch set, is taken out by its receipt.")
+        elif not choice.only:
+            job.notices.append(f"{name}, of another patch set, stays. --fix {name} takes it out.")
+    for name in sorted((present - job.ids) & set(fixes)):
+        if needs := job.ids.intersection(fixes[name].requires):
+            raise Sm12xError(
+                f"{name} is applied and requires {min(needs)}. Revert both, or neither."
+            )
 
-    # A fix that stays, but lies on top of one that goes, is lifted and then applied afresh:
-    # it may rely on an import that the other one brought.
-    lifted: list[AppliedFix] = []
-    job = _Undoing(target, ids)
+    # A fix that stays, but was applied to a file after one that goes, is taken out too and then
+    # applied afresh: it may rely on an import that the other one brought.
+    taken_out: list[AppliedFix] = []
     recorded = folder_entries(target)
-    for layer in layers:
-        if layer.id in ids or any(layer.paths & below.paths for below in lifted):
-            lifted.append(layer)
-            job.problems += _obstacles(target, layer, keep_edits)
-            if layer.stored_diff and layer.id in ids:
-                job.notices.append(f"{layer.id} has no receipt: {layer.stored_diff.name} is used.")
-        elif layer.entry and layer.entry in recorded:
-            job.entries.append(layer.entry)
+    for applied in oldest_first:
+        if applied.id in job.ids or any(applied.paths & other.paths for other in taken_out):
+            taken_out.append(applied)
+            job.problems += _obstacles(target, applied, keep_edits)
+            if applied.stored_diff and applied.id in job.ids:
+                used = applied.stored_diff.name
+                job.notices.append(f"{applied.id} has no receipt: {used} is used.")
+        elif applied.entry and applied.entry in recorded:
+            job.entries.append(applied.entry)
     if job.problems:
         return job
     if stale := {entry.id for entry in recorded} - present:
         names = ", ".join(sorted(stale))
         job.notices.append(f"The receipt was stale: the files no longer hold {names}.")
 
-    result = without(target, lifted[::-1])
-    paths = {path for layer in lifted for path in layer.paths}
-    if staying := sorted({layer.id for layer in lifted} - ids):
-        again = plan(result, patch_set, Choice(only=staying), edit=True)
-        for name in sorted(set(staying) - {step.fix.id for step in again.steps}):
-            job.problems.append(f"{name} does not apply without the others. Revert it too.")
-        job.entries += [receipt.record(step, target.version) for step in again.steps]
-        result = result.changed(new_bytes(again.changes))
-        paths.update(again.changes)
+    result = without(target, taken_out[::-1])
+    paths = {path for applied in taken_out for path in applied.paths}
+    staying = [applied for applied in taken_out if applied.id not in job.ids]
+    steps = _apply_afresh(result, patch_set, staying)
+    for name in sorted({applied.id for applied in staying} - {step.fix.id for step in steps}):
+        job.problems.append(f"{name} does not apply without the others. Revert it too.")
+    old_modes = {fix.id: fix.entry.was_executable or {} for fix in taken_out if fix.entry}
+    for step in steps:
+        step = replace(step, was_executable=old_modes.get(step.fix.id, {}))
+        job.entries.append(receipt.record(step, target.version))
+        result = result.changed(new_bytes(step.changes))
+        paths.update(step.changes)
     job.changes = {path: Change(target.tree.read(path), result.tree.read(path)) for path in paths}
+    for name in reversed(old_modes):
+        if name in job.ids:
+            job.executable |= old_modes[name]
     return job
 
 
-def _obstacles(target: Target, layer: AppliedFix, keep_edits: bool) -> list[str]:
+def _apply_afresh(target: Target, patch_set: PatchSet, staying: list[AppliedFix]) -> list[FixPlan]:
+    """Return the steps that put these fixes back: another set's by its receipt, ours by plan."""
+    known = {fix.id for fix in patch_set.fixes(target.engine)}
+    foreign = [applied.entry for applied in staying if applied.entry and applied.id not in known]
+    steps = []
+    for entry in foreign:
+        files = read_diff(entry.diff, f"the receipt of {entry.id}")
+        try:
+            # Taking out the reverse of a diff puts it in.
+            new = take_out([file.reversed() for file in files], target.tree, loosely=True)
+        except Mismatch:
+            continue
+        changes = {path: Change(target.tree.read(path), data) for path, data in new.items()}
+        steps.append(FixPlan(_bare_fix(entry.id), State.NEEDED, changes=changes))
+        target = target.changed(new)
+    if ours := sorted({applied.id for applied in staying} & known):
+        steps += plan(target, patch_set, Choice(only=ours), edit=True).steps
+    return steps
+
+
+def _obstacles(target: Target, applied: AppliedFix, keep_edits: bool) -> list[str]:
     stuck = [
-        f"{layer.id} cannot be taken out of {target.real_path(path)}: {reason}. "
-        f"Restore the file by hand or by a reinstall, or go on with --skip {layer.id}."
-        for path, reason in layer.stuck.items()
+        f"{applied.id} cannot be taken out of {target.real_path(path)}: {reason}. "
+        f"Restore the file by hand or by a reinstall, or go on with --skip {applied.id}."
+        for path, reason in applied.stuck.items()
     ]
     edited = [
-        f"{target.real_path(path)} has changed since {layer.id} was applied. "
+        f"{target.real_path(path)} has changed since {applied.id} was applied. "
         "With --keep-edits, only the fix's own lines are taken out."
-        for path in layer.edited
+        for path in applied.edited
     ]
     return stuck if keep_edits else stuck + edited
 
@@ -133,8 +199,8 @@ def _describe(job: _Undoing, patch_set: PatchSet, choice: Choice, written: bool)
         target = replace(target.changed(new_bytes(job.changes)), recorded=target.recorded - job.ids)
     # Asked for by name, fixes that conflict would be refused, though any may be reverted.
     report = describe(plan(target, patch_set))
-    shown = {fix.id for fix in patch_set.fixes(target.engine) if choice.shows(fix)}
-    report.fixes = [fix for fix in report.fixes if fix.id in shown]
+    meant = {fix.id for fix in patch_set.fixes(target.engine) if _is_meant(fix, choice)}
+    report.fixes = [fix for fix in report.fixes if fix.id in meant]
     for fix in report.fixes:
         fix.chosen, fix.changed = True, written and fix.id in job.ids
     report.notices, report.problems = job.notices, job.problems

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import Sets
-from sm12x_patcher.planning.model import State
+from sm12x_patcher.planning.model import Plan, State
 from sm12x_patcher.planning.planner import DEFAULTS
-from sm12x_patcher.workflows.context import open_context
-from sm12x_patcher.workflows.report import Report, describe
+from sm12x_patcher.workflows.context import Context, open_context
+from sm12x_patcher.workflows.omissions import omissions
+from sm12x_patcher.workflows.report import Report, TargetReport, describe
 
 
 def status(
@@ -16,14 +17,25 @@ def status(
     patch_set: Sets = None,
     choice: Choice = DEFAULTS,
     check: bool = False,
+    strict: bool = False,
     engine: str | None = None,
     index_url: str | None = None,
 ) -> Report:
-    """Never writes. With `check`, a chosen fix that is needed counts as a problem too."""
+    """Report each fix's state, and write nothing.
+
+    With `check`, a chosen fix that is needed or left out is a problem too. `strict` is `check`,
+    and also counts the bundled fixes that would need a build.
+    """
     context = open_context(target, patch_set, choice, engine, index_url)
-    report = Report(targets=[describe(planned) for planned in context.plans()])
-    if check:
-        for part in report.targets:
-            if needed := [fix.id for fix in part.fixes if fix.chosen and fix.state is State.NEEDED]:
-                part.problems.append(f"Needed: {', '.join(needed)}. Run `sm12x apply`.")
+    report = Report(targets=[])
+    for plan in context.plans():
+        report.targets.append(part := describe(plan))
+        if check or strict:
+            _add_check(part, context, plan, strict)
     return report
+
+
+def _add_check(part: TargetReport, context: Context, plan: Plan, strict: bool) -> None:
+    if needed := [fix.id for fix in part.fixes if fix.chosen and fix.state is State.NEEDED]:
+        part.problems.append(f"Needed: {', '.join(needed)}. Run `sm12x apply`.")
+    part.problems += omissions(context, plan, strict=strict)

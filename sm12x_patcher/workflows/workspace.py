@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
@@ -11,7 +12,18 @@ from sm12x_patcher.patchsets.patchset import Sets
 from sm12x_patcher.planning.model import Change
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.context import Context, open_context
+from sm12x_patcher.writing.install_record import record_change
 from sm12x_patcher.writing.transaction import Folder, interrupted, locked
+
+T = TypeVar("T")
+
+
+class Write(NamedTuple):
+    """What to write to one target, by tree path."""
+
+    target: Target
+    changes: Mapping[str, Change]
+    executable: Mapping[str, bool]
 
 
 @dataclass
@@ -20,20 +32,24 @@ class Workspace:
     notices: list[str] = field(default_factory=list)
     folders: dict[Path, Folder] = field(default_factory=dict)
 
-    def write(self, changes: Sequence[tuple[Target, Mapping[str, Change]]]) -> None:
-        """Takes tree paths. Every folder is checked before the first is written."""
-        by_root: dict[Path, dict[str, Change]] = {root: {} for root in self.folders}
-        for target, files in changes:
-            assert target.root is not None
-            by_root[target.root.resolve()] |= real_paths(target, files)
-        for root, files in by_root.items():
-            self.folders[root].check(files)
-        for root, files in by_root.items():
-            self.folders[root].write(files)
+    def write(self, writes: Sequence[Write]) -> None:
+        """Write to each folder at once, after checking them all."""
+        changes: dict[Path, dict[str, Change]] = {root: {} for root in self.folders}
+        executable: dict[Path, dict[str, bool]] = {root: {} for root in self.folders}
+        for write in writes:
+            assert write.target.root is not None
+            root = write.target.root.resolve()
+            files = real_paths(write.target, write.changes)
+            changes[root] |= files | record_change(write.target, files)
+            executable[root] |= real_paths(write.target, write.executable)
+        for root, folder in self.folders.items():
+            folder.check(changes[root])
+        for root, folder in self.folders.items():
+            folder.write(changes[root], executable[root])
 
 
-def real_paths(target: Target, changes: Mapping[str, Change]) -> dict[str, Change]:
-    return {target.real_path(path): change for path, change in changes.items()}
+def real_paths(target: Target, by_tree_path: Mapping[str, T]) -> dict[str, T]:
+    return {target.real_path(path): value for path, value in by_tree_path.items()}
 
 
 @contextmanager
@@ -46,7 +62,7 @@ def workspace(
     index_url: str | None,
     dry_run: bool,
 ) -> Iterator[Workspace]:
-    """A dry run takes any target, and locks and repairs nothing."""
+    """Open the targets and lock their folders. A dry run takes any target, and locks nothing."""
     context = open_context(spec, sets, choice, engine, index_url)
     targets = context.targets
     # Sorted, so that two runs never wait for each other.

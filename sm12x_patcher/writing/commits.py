@@ -5,28 +5,35 @@ after the other, and a later run finds in each whatever a killed run left undone
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet
-from sm12x_patcher.planning.model import FixPlan, Plan, State, Via, combine
+from sm12x_patcher.planning.model import FixPlan, Plan, State, Via, new_bytes
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.system.git import PLAIN_FILE, Blob, GitError, NewCommit, Repository
+from sm12x_patcher.system.git import (
+    EXECUTABLE_FILE,
+    PLAIN_FILE,
+    Blob,
+    GitError,
+    NewCommit,
+    Repository,
+)
 from sm12x_patcher.text import encode
 from sm12x_patcher.trees.receipts import DIGEST_TRAILER, folder_entries
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.writing import messages
 
-_UNFINISHED = {
+_UNFINISHED_REFS = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase or am",
 }
+# Git has no command that tells of these, but it tells where their folders would be.
+_UNFINISHED_FOLDERS = {"rebase-merge": "rebase", "rebase-apply": "rebase or am"}
 
 # By real path.
 _Listing = dict[str, Blob]
@@ -56,7 +63,7 @@ class PendingCommits:
 
 
 def open_checkout(root: Path) -> Repository:
-    """Never a repository that merely lies around `root`, as a project does around its .venv."""
+    """Open the idle checkout at `root`, never one that lies around it as around a .venv."""
     repository = Repository(root) if (root / ".git").exists() else None
     if repository is None or repository.run("rev-parse", "--show-cdup"):
         raise Sm12xError(
@@ -65,26 +72,30 @@ def open_checkout(root: Path) -> Repository:
         )
     if repository.commit_of("HEAD") is None:
         raise Sm12xError(f"{root} has no commit yet. Commit the engine's own files first.")
-    folder = Path(repository.run("rev-parse", "--absolute-git-dir"))
-    for name, action in _UNFINISHED.items():
-        if (folder / name).exists():
-            raise AttentionError(f"A git {action} is under way in {root}. Finish or abort it.")
-    if (folder / "index.lock").exists():
-        raise AttentionError(f"Git is busy in {root}. If it is not, delete {folder}/index.lock.")
+    actions = [action for ref, action in _UNFINISHED_REFS.items() if repository.commit_of(ref)]
+    actions += [
+        action for name, action in _UNFINISHED_FOLDERS.items() if repository.path_of(name).exists()
+    ]
+    if actions:
+        raise AttentionError(f"A git {actions[0]} is under way in {root}. Finish or abort it.")
+    if (lock := repository.path_of("index.lock")).exists():
+        raise AttentionError(f"Git is busy in {root}. If it is not, delete {lock}.")
     if repository.run("ls-files", "--unmerged"):
         raise AttentionError(f"{root} has unresolved conflicts. Resolve them first.")
     return repository
 
 
 def prepare_commits(planned: Plan, patch_set: PatchSet, via: Via | None) -> PendingCommits | None:
-    """For the chosen fixes that the work tree will hold and HEAD lacks. Moves nothing yet."""
+    """Store a commit for each chosen fix that the work tree will hold and HEAD lacks."""
     target = planned.target
     assert target.root is not None
     repository = open_checkout(target.root)
-    ours = [e for e in planned.fixes if e.changes or (e.chosen and e.state is State.APPLIED)]
+    ours = [
+        one for one in planned.fixes if one.changes or (one.chosen and one.state is State.APPLIED)
+    ]
     if not ours:
         return None
-    paths = {*planned.changes, *(site.path for entry in ours for site in entry.sites)}
+    paths = {*planned.changes, *(site.path for fix_plan in ours for site in fix_plan.sites)}
     paths.update(path for entry in folder_entries(target) for path in entry.files)
     head = repository.run("rev-parse", "HEAD")
 
@@ -92,12 +103,12 @@ def prepare_commits(planned: Plan, patch_set: PatchSet, via: Via | None) -> Pend
         stored = _contents(repository, target, listing, paths)
         if all(blob == target.tree.read(path) for path, blob in stored.items()):
             return planned.steps
-        choice = Choice(only=[entry.fix.id for entry in ours])
+        choice = Choice(only=[fix_plan.fix.id for fix_plan in ours])
         other = plan(target.changed(stored), patch_set, choice, edit=True, via=via)
-        for entry in other.fixes:
-            if entry.state in (State.DRIFTED, State.ABSENT) and entry.fix.id in choice.only:
+        for fix_plan in other.fixes:
+            if fix_plan.state in (State.DRIFTED, State.ABSENT) and fix_plan.fix.id in choice.only:
                 raise AttentionError(
-                    f"{entry.fix.id} fits the work tree, but is {entry.state} in {place}, so "
+                    f"{fix_plan.fix.id} fits the work tree, but is {fix_plan.state} in {place}, so "
                     "nothing was changed. Commit your own edits first, or leave out --commit."
                 )
         return other.steps
@@ -107,14 +118,12 @@ def prepare_commits(planned: Plan, patch_set: PatchSet, via: Via | None) -> Pend
         return None
     staged = repository.staged_files()
     same = all(staged.get(path) == committed.get(path) for path in map(target.real_path, paths))
+    staged_steps = steps if same else steps_in("the index", staged)
     index_info = ""
-    for path, change in combine(
-        step.changes for step in (steps if same else steps_in("the index", staged))
-    ).items():
-        real = target.real_path(path)
-        mode = "0" if change.after is None else _mode(staged, real)
-        blob = repository.run("hash-object", "-w", "--stdin", stdin=change.after or b"")
-        index_info += f"{mode} {blob}\t{real}\0"
+    for files in _files_of_steps(repository, staged, target, staged_steps):
+        for path, mode, data in files:
+            blob = repository.run("hash-object", "-w", "--stdin", stdin=data or b"")
+            index_info += f"{'0' if data is None else mode} {blob}\t{path}\0"
     tip = commit_steps(repository, head, target, steps)
     return PendingCommits(repository, [step.fix.id for step in steps], head, tip, index_info)
 
@@ -128,27 +137,34 @@ def commit_steps(
     listing = repository.files_in(parent)
     user, committer = _identity(repository, "AUTHOR"), _identity(repository, "COMMITTER")
     commits = []
-    for step in steps:
+    for step, files in zip(steps, _files_of_steps(repository, listing, target, steps), strict=True):
         author = user
         if named := messages.author(step.fix):
             name, address = named
             author = f"{name} <{address}>{user.rpartition('>')[2]}"
         digest = f"{DIGEST_TRAILER}: {messages.digest(step.changes.values())}\n"
         message = f"{messages.subject(step.fix)}\n\n{messages.body(step.fix)}{digest}"
-        files = [
-            (target.real_path(path), _mode(listing, target.real_path(path)), change.after)
-            for path, change in step.changes.items()
-        ]
         commits.append(NewCommit(author, committer, message, files))
     return repository.write_commits(parent, commits)
 
 
-def _mode(listing: _Listing, path: str) -> str:
-    return listing[path].mode if path in listing else PLAIN_FILE
+def _files_of_steps(
+    repository: Repository, listing: _Listing, target: Target, steps: Sequence[FixPlan]
+) -> Iterator[list[tuple[str, str, bytes | None]]]:
+    """Yield the path, mode and bytes of each step's files, as git takes them."""
+    modes = {path: blob.mode for path, blob in listing.items()}
+    only_modes = {path for step in steps for path in step.executable}
+    contents = _contents(repository, target, listing, only_modes) if only_modes else {}
+    for step in steps:
+        contents |= new_bytes(step.changes)
+        for path, executable in step.executable.items():
+            modes[target.real_path(path)] = EXECUTABLE_FILE if executable else PLAIN_FILE
+        paths = {path: target.real_path(path) for path in (*step.changes, *step.executable)}
+        yield [(real, modes.get(real, PLAIN_FILE), contents[path]) for path, real in paths.items()]
 
 
 def digest_of(repository: Repository, commit: str) -> str:
-    """Of the commit as it is now, to compare with the one in its message."""
+    """Return the digest of the commit as it is now, to compare with the one in its message."""
     rows = repository.run("diff-tree", "-r", "--no-commit-id", commit).split("\n")
     pairs = [row.split()[2:4] for row in rows if row.startswith(":")]
     ids = [name for pair in pairs for name in pair if name.strip("0")]
@@ -157,7 +173,7 @@ def digest_of(repository: Repository, commit: str) -> str:
 
 
 def committer_variables(repository: Repository) -> dict[str, str]:
-    """For git's own commands, which stop where no name is configured."""
+    """Return an identity for git's own commands, which stop where none is configured."""
     name, _, rest = _identity(repository, "COMMITTER").partition(" <")
     return {"GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": rest.partition(">")[0]}
 

@@ -10,7 +10,7 @@ from sm12x_patcher.errors import Sm12xError
 
 
 def inside(root: Path, path: str) -> Path:
-    """Where `path` is. Its last part is not followed, since a link there is replaced."""
+    """Return where `path` is. Its last part is not followed, since a link there is replaced."""
     parts = PurePosixPath(path).parts
     if not parts or parts[0] == "/" or "\0" in path or {"..", ".git"} & {*map(str.lower, parts)}:
         raise Sm12xError(f"Refusing to write {path!r}: it is not a plain path below {root}.")
@@ -30,8 +30,10 @@ def read(path: Path) -> bytes | None:
         return None
 
 
-def create(path: Path, data: bytes, like: Path | None = None) -> None:
-    """Puts a new file on the disk, with the mode and owner of `like` where that exists."""
+def create(
+    path: Path, data: bytes, like: Path | None = None, executable: bool | None = None
+) -> None:
+    """Put a new file on the disk, with the mode and owner of `like` where that exists."""
     path.unlink(missing_ok=True)
     with path.open("xb") as file:
         if like and like.exists():
@@ -39,6 +41,11 @@ def create(path: Path, data: bytes, like: Path | None = None) -> None:
             with suppress(OSError):  # Only root may give a file away.
                 os.fchown(file.fileno(), original.st_uid, original.st_gid)
             os.fchmod(file.fileno(), S_IMODE(original.st_mode))
+        if executable is not None:
+            mode = S_IMODE(os.fstat(file.fileno()).st_mode)
+            # As in git, whoever may read the file may run it.
+            run_bits = (mode & 0o444) >> 2 if executable else 0
+            os.fchmod(file.fileno(), mode & ~0o111 | run_bits)
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
@@ -53,14 +60,14 @@ def sync_folder(folder: Path) -> None:
 
 
 def drop_bytecode(source: Path) -> None:
-    """Python never compares an unchecked-hash .pyc with its source, so one would hide an edit."""
+    """Delete a module's .pyc files: one with an unchecked hash would hide an edit."""
     if source.suffix == ".py":
         for compiled in source.parent.glob(f"__pycache__/{escape(source.stem)}.*.pyc"):
             compiled.unlink(missing_ok=True)
 
 
 def prune(folder: Path, root: Path) -> None:
-    """Removes `folder` and its parents below `root`, as far as they are empty."""
+    """Remove `folder` and its parents below `root`, as far as they are empty."""
     with suppress(OSError):
         (folder / "__pycache__").rmdir()
     while folder != root:

@@ -14,8 +14,13 @@ from sm12x_patcher.trees.target import Target
 
 def record(step: FixPlan, version: str | None) -> ReceiptEntry:
     """Return the entry that tells how to undo one fix's changes."""
-    hashes = {path: Hashes(*map(fingerprint, change)) for path, change in step.changes.items()}
-    return ReceiptEntry(id=step.fix.id, diff=make_diff(step.changes), version=version, files=hashes)
+    return ReceiptEntry(
+        id=step.fix.id,
+        diff=make_diff(step.changes),
+        version=version,
+        files={path: Hashes(*map(fingerprint, change)) for path, change in step.changes.items()},
+        was_executable=dict(step.was_executable) or msgspec.UNSET,
+    )
 
 
 def rewritten(target: Target, entries: Sequence[ReceiptEntry]) -> dict[str, Change]:

@@ -27,13 +27,13 @@ _Journal = dict[str, tuple[str | None, str | None]]
 
 
 def interrupted(root: Path) -> bool:
-    """Whether the files are as an unfinished run left them."""
+    """Tell whether the files are as an unfinished run left them."""
     return (root / STATE_FOLDER / _JOURNAL).exists()
 
 
 @contextmanager
 def locked(root: Path, *, create: bool = False) -> Iterator["Folder"]:
-    """Waits for other runs, and clears up after a dead one. Read the files only after this."""
+    """Wait for other runs, and clear up after a dead one. Read the files only after this."""
     with ExitStack() as stack:
         try:
             if create and not root.exists():
@@ -61,7 +61,7 @@ class Folder:
         return files.read(files.inside(self.root, path))
 
     def check(self, changes: Changes) -> None:
-        """Raises what `write` would raise for a bad path, a changed file or no permission."""
+        """Raise what `write` would raise for a bad path, a changed file or no permission."""
         for path, (before, _) in changes.items():
             for folder in (files.inside(self.root, path).parent, self._state):
                 existing = next(place for place in (folder, *folder.parents) if place.exists())
@@ -76,14 +76,18 @@ class Folder:
                     "changed. Run the command again."
                 )
 
-    def write(self, changes: Changes) -> None:
+    def write(self, changes: Changes, executable: Mapping[str, bool] = {}) -> None:
+        """Write all the changes or none. `executable` sets that bit of some files."""
         changes = {path: pair for path, pair in changes.items() if pair[0] != pair[1]}
+        for path in executable.keys() - changes.keys():
+            if (data := self.read(path)) is not None:
+                changes[path] = (data, data)
         if not changes:
             return
         try:
             self.check(changes)
             try:
-                self._replace_all(changes)
+                self._replace_all(changes, executable)
             except BaseException:
                 self.recover()
                 raise
@@ -93,14 +97,17 @@ class Folder:
             files.sync_folder(self._state)
             self.recover()
 
-    def _replace_all(self, changes: Changes) -> None:
+    def _replace_all(self, changes: Changes, executable: Mapping[str, bool]) -> None:
         self._begin({path: tuple(map(fingerprint, pair)) for path, pair in changes.items()})
         places = {files.inside(self.root, path): pair for path, pair in changes.items()}
-        for place, pair in places.items():
+        for path, (before, after) in changes.items():
+            place = files.inside(self.root, path)
             place.parent.mkdir(parents=True, exist_ok=True)
-            for staged, data in zip(_staged(place), pair, strict=True):
-                if data is not None:
-                    files.create(staged, data, like=place)
+            old, new = _staged(place)
+            if before is not None:
+                files.create(old, before, like=place)
+            if after is not None:
+                files.create(new, after, like=place, executable=executable.get(path))
             files.drop_bytecode(place)
         folders = {place.parent for place in places}
         for folder in folders:
@@ -125,7 +132,7 @@ class Folder:
         files.sync_folder(self.root)
 
     def recover(self) -> None:
-        """Undoes an unfinished write, and removes whatever a write leaves lying about."""
+        """Undo an unfinished write, and remove whatever a write leaves lying about."""
         for name in (_JOURNAL, _DONE):
             if (journal := self._load(name)) is None:
                 continue

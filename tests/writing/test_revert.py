@@ -120,9 +120,14 @@ def test_without_a_receipt_or_a_diff_nothing_is_guessed(run, tree):
     assert snapshot(tree) == before
 
 
-def test_the_fixes_of_another_set_are_reverted_too(run, sm12x, tree, own_diffs, tmp_path):
+def test_the_fixes_of_another_set_stay_unless_named(run, sm12x, tree, own_diffs, tmp_path):
     run("apply", tree)
-    assert sm12x("revert", tree, "--set", write(tmp_path / "plain", RECIPES)).code == 0
+    plain = write(tmp_path / "plain", RECIPES)
+    first = sm12x("revert", tree, "--set", plain)
+    assert (first.code, "quarter, of another patch set, stays" in said(first)) == (0, True)
+    assert (tree / "toy/gemm.py").read_bytes() == GEMM.replace(b"TILE = 128", b"TILE = 32")
+    named = [word for name in ("halve", "quarter", "move") for word in ("--fix", name)]
+    assert sm12x("revert", tree, "--set", plain, *named).code == 0
     assert snapshot(tree) == FILES
 
 

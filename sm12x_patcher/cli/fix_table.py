@@ -1,0 +1,76 @@
+"""A target's fixes as text: what needs attention first, and what does not only as a count."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Callable
+
+import typer
+
+from sm12x_patcher.cli.output import COLOURS, page_width, wrap
+from sm12x_patcher.planning.model import State
+from sm12x_patcher.workflows.report import FixReport, TargetReport
+
+_MOST_URGENT_FIRST = (
+    State.DRIFTED,
+    State.NEEDED,
+    State.NEEDS_SOURCE,
+    State.APPLIED,
+    State.LANDED,
+    State.ABSENT,
+)
+_STATE_WIDTH = 14
+
+# Tells whether a fix gets a line of its own.
+Listed = Callable[[FixReport], bool]
+
+
+def every_fix(fix: FixReport) -> bool:
+    return True
+
+
+def unless_settled(fix: FixReport) -> bool:
+    return fix.state not in (State.LANDED, State.ABSENT)
+
+
+def changed_or_stuck(fix: FixReport) -> bool:
+    return fix.changed or (fix.chosen and fix.state is State.DRIFTED)
+
+
+def table(target: TargetReport, listed: Listed, *, with_sites: bool = False) -> str:
+    """Return the listed fixes and the counts of all. A drifted fix always shows its sites."""
+    lines = [f"{target.engine} {target.version or '(unknown version)'}, digest {target.digest}"]
+    fixes = sorted(target.fixes, key=lambda f: (not f.chosen, _MOST_URGENT_FIRST.index(f.state)))
+    fixes.sort(key=lambda fix: fix.state is not State.DRIFTED)
+    for fix in filter(listed, fixes):
+        lines += _fix_lines(fix, with_sites or fix.state is State.DRIFTED)
+    lines.append(wrap(_counts(target), "", "  "))
+    return "\n".join(lines)
+
+
+def _fix_lines(fix: FixReport, with_sites: bool) -> list[str]:
+    tags = {"opt-in": not fix.default, "changed": fix.changed, "via diff": fix.via == "diff"}
+    remarks = ", ".join(tag for tag, holds in tags.items() if holds)
+    name = f"{fix.id} ({remarks})" if remarks else fix.id
+    state = typer.style(f"{fix.state:<{_STATE_WIDTH}}", fg=COLOURS.get(fix.state), bold=True)
+    title = " ".join(fix.title.split())
+    if _STATE_WIDTH + len(f"{name}  {title}") <= page_width():
+        lines = [f"{state}{name}  {typer.style(title, dim=True)}"]
+    else:
+        lines = [state + name, typer.style(wrap(title, "    "), dim=True)]
+    if fix.reason:
+        lines.append(wrap(fix.reason, "    "))
+    if with_sites:
+        lines += [f"    {site.path}:{site.line}" for site in fix.sites]
+    if fix.detail:
+        lines.append(textwrap.indent(fix.detail.rstrip(), "    "))
+    return lines
+
+
+def _counts(target: TargetReport) -> str:
+    counts = Counter(fix.state for fix in target.fixes)
+    optional = sum(fix.state is State.NEEDED and not fix.chosen for fix in target.fixes)
+    parts = []
+    for state in filter(counts.get, _MOST_URGENT_FIRST):
+        remark = f" ({optional} not chosen)" if state is State.NEEDED and optional else ""
+        parts.append(f"{counts[state]} {state}{remark}")
+    return f"{', '.join(parts)}." if parts else "The set has no fix to show."

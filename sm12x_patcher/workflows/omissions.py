@@ -1,0 +1,41 @@
+"""What a run leaves out of the fixes that the user asked for. Exit 0 means that nothing is."""
+
+from sm12x_patcher.planning.model import FixPlan, Plan, State, landed_by_record
+from sm12x_patcher.workflows.context import Context
+
+
+def omissions(context: Context, plan: Plan, *, strict: bool = False) -> list[str]:
+    """Return a problem for each of the user's own fixes that is left out in whole or in part.
+
+    A bundled fix of compiled code counts only with `strict`, since most targets are wheels.
+    """
+    problems = []
+    engines = {target.engine.name for target in context.targets}
+    for fix_plan in plan.fixes:
+        fix = fix_plan.fix
+        if not fix_plan.chosen or fix_plan in plan.blocked or fix_plan.state is State.LANDED:
+            continue
+        if fix_plan.state is State.NEEDS_SOURCE and _counts(context, plan, fix_plan, strict):
+            problems.append(
+                f"{fix.id} is not in: it changes files that only the source has. Build with "
+                f"`sm12x wheel --build`, or go without it by --skip {fix.id}."
+            )
+        if fix_plan.left_out:
+            problems.append(
+                f"{fix.id} is in only in part: {', '.join(fix_plan.left_out)} cannot be changed "
+                "here. Build with `sm12x wheel --build`, or import the diff with --split and "
+                "--skip that part."
+            )
+        if missing := sorted(set(fix.spans) - engines):
+            problems.append(
+                f"{fix.id} is in only in part: it also changes {', '.join(missing)}. Name an "
+                "environment that holds both or, to patch each by itself, delete `spans` from "
+                "the two recipes."
+            )
+    return problems
+
+
+def _counts(context: Context, plan: Plan, fix_plan: FixPlan, strict: bool) -> bool:
+    if context.patch_set.is_users_own(plan.target.engine, fix_plan.fix):
+        return True
+    return strict and not landed_by_record(fix_plan.fix, plan.target.version)
