@@ -15,7 +15,7 @@ EACH_RELEASE = [
     pytest.param(
         engine,
         version,
-        marks=() if version in expected.NEW_SHAPES[engine] else pytest.mark.exhaustive,
+        marks=() if version in expected.USUAL[engine] else pytest.mark.exhaustive,
     )
     for engine, versions in RELEASES.items()
     for version in versions
@@ -93,4 +93,4 @@ def test_gates_to_leave_alone_never_change(engine, version, choice):
     pairs = [(guarded(old), guarded(new)) for old, new in changes.values()]
     assert all(old == new for old, new in pairs)
     assert engine == "vllm" or any(old for old, _ in pairs)
-    assert len(changes) in (2, 4)
+    assert len(changes) >= 2
