@@ -37,11 +37,22 @@ class FileDiff:
     line: int = 0
     # The name after `---`, where it differs and the file is not renamed.
     old_name: str = ""
+    # The executable bit before and after. None where the diff does not state it, as for a file
+    # whose mode stays as it is. A new file states only the second, a deleted one the first.
+    was_executable: bool | None = None
+    executable: bool | None = None
 
     @property
     def path(self) -> str:
         return self.new_path or self.old_path or ""
 
     def reversed(self) -> "FileDiff":
-        hunks = tuple(hunk.reversed() for hunk in self.hunks)
-        return FileDiff(self.new_path, self.old_path, hunks, self.copy, self.line)
+        return FileDiff(
+            self.new_path,
+            self.old_path,
+            tuple(hunk.reversed() for hunk in self.hunks),
+            self.copy,
+            self.line,
+            was_executable=self.executable,
+            executable=self.was_executable,
+        )

@@ -104,8 +104,16 @@ class _Reader:
         for path in (old, new):
             if path is not None and (not path or "\0" in path or ".." in path.split("/")):
                 raise self.error(start, f"the path {path!r} leaves the target. Mend the header.")
-        line = start + self.first_line
-        return FileDiff(old, new, tuple(hunks), "copy to" in fields, line, old_name)
+        return FileDiff(
+            old,
+            new,
+            tuple(hunks),
+            copy="copy to" in fields,
+            line=start + self.first_line,
+            old_name=old_name,
+            was_executable=_is_executable(fields.get("old mode", fields.get("deleted file mode"))),
+            executable=_is_executable(fields.get("new mode", fields.get("new file mode"))),
+        )
 
     def hunk(self) -> Hunk:
         start = self.at
@@ -173,6 +181,10 @@ class _Reader:
 def _modes(fields: dict[str, str]) -> list[str]:
     modes = [value for key, value in fields.items() if key.endswith("mode")]
     return modes + fields.get("index", "").split()[1:]
+
+
+def _is_executable(mode: str | None) -> bool | None:
+    return None if mode is None else mode.endswith(("755", "775", "777", "744", "700"))
 
 
 def _whole(fields: dict[str, str]) -> bool:

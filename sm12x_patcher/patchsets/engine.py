@@ -46,8 +46,14 @@ class Engine(Strict, frozen=True, kw_only=True):
     package: str
     # A release, or a commit where the index has no source.
     pin: str
+    # Further folders and modules that the same distribution installs.
+    other_packages: tuple[str, ...] = ()
+    # Whether `package` has no `__init__.py`: a namespace package, or a single module.
+    namespace: bool = False
     # The folder of the repository that holds the package.
     source_dir: str = ""
+    # A folder of the repository -> the folder of the package that a wheel has it in.
+    installs: dict[str, str] = {}
     repository: str = ""
     tag: str = "v{version}"
     # Where `track` starts.
@@ -59,3 +65,11 @@ class Engine(Strict, frozen=True, kw_only=True):
     gates: Gates = Gates()
     leave_alone: tuple[LeaveAlone, ...] = ()
     build: Build | None = None
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return (self.package, *self.other_packages)
+
+    def owns(self, path: str) -> bool:
+        """Tell whether a tree path is one that a wheel installs, or a folder of such paths."""
+        return any(f"{path}/".startswith(f"{package}/") for package in self.packages)

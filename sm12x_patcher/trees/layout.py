@@ -1,7 +1,7 @@
 """Recognises an engine in a tree: where its package is, its version, and what came with it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -19,9 +19,9 @@ _ASSIGNED = re.compile(r"""^\ufeff?__version__\b[\w :=]*=\s*["']([^"'\n]+)["']""
 
 
 def recognise(
-    stored: Tree, engine: Engine, names: Iterable[str], label: str, root: Path | None = None
+    stored: Tree, engine: Engine, names: Collection[str], label: str, root: Path | None = None
 ) -> Target | None:
-    """`names` are the entries at the top of the tree."""
+    """Return the engine in a tree, or None. `names` are the entries at the tree's top."""
     prefixes = [f"{engine.source_dir}/", ""] if engine.source_dir else [""]
     prefix = next((p for p in prefixes if has_package(stored, engine, p)), None)
     if prefix is None:
@@ -31,7 +31,12 @@ def recognise(
     installed = shared or bool(records)
     # In a wheel, or a checkout of one, the files beside the package belong to it.
     alone = installed and root is not None and not (root / ".git").exists()
-    tree = PackageView(stored, engine.package, prefix, alone=alone)
+    installs = {
+        source: folder
+        for source, folder in engine.installs.items()
+        if not installed and source.partition("/")[0] in names
+    }
+    tree = PackageView(stored, engine, prefix, installs, alone=alone)
     # Several records are left by a broken uninstall, and then none can be trusted.
     stated = metadata_field(stored, f"{records[0]}/METADATA") if len(records) == 1 else None
     paths = [folder_receipt_path(engine), *(f"{record}/{WHEEL_RECEIPT}" for record in records)]
@@ -50,11 +55,15 @@ def recognise(
         ),
         recorded=frozenset(entry.id for entry in entries),
         receipts=receipts,
+        installs=installs,
     )
 
 
 def has_package(tree: Tree, engine: Engine, prefix: str = "") -> bool:
-    return tree.read(f"{prefix}{engine.package}/__init__.py") is not None
+    path = prefix + engine.package
+    if engine.namespace:
+        return tree.read(path) is not None or bool(tree.paths(path))
+    return tree.read(f"{path}/__init__.py") is not None
 
 
 def top_names(tree: Tree) -> set[str]:
@@ -62,16 +71,18 @@ def top_names(tree: Tree) -> set[str]:
 
 
 def install_records(names: Iterable[str], engine: Engine) -> Sequence[str]:
-    """The engine's `.dist-info` folders."""
+    """Return the engine's `.dist-info` folders."""
+    project = canonicalize_name(engine.name)
     return sorted(
         name
         for name in names
-        if name.endswith(".dist-info") and is_named(engine, name.partition("-")[0])
+        if name.endswith(".dist-info") and canonicalize_name(name.partition("-")[0]) == project
     )
 
 
 def is_named(engine: Engine, name: str) -> bool:
-    return canonicalize_name(name) == canonicalize_name(engine.name)
+    """Tell whether a user means the engine by this name: its own, or that of its package."""
+    return canonicalize_name(name) in map(canonicalize_name, (engine.name, engine.package))
 
 
 def metadata_field(tree: Tree, path: str, field: str = "Version") -> str | None:
@@ -80,7 +91,7 @@ def metadata_field(tree: Tree, path: str, field: str = "Version") -> str | None:
 
 
 def tag_version(engine: Engine, tag: str) -> Version | None:
-    """The release that a git tag names, if it names one."""
+    """Return the release that a git tag names, if it names one."""
     before, _, after = engine.tag.partition("{version}")
     if not (tag.startswith(before) and tag.endswith(after)):
         return None

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.trees.tree import Overlay, Tree, is_below
+from sm12x_patcher.trees.tree import Overlay, Tree
+from sm12x_patcher.trees.view import to_real_path, to_tree_path
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,17 @@ class Target:
     recorded: frozenset[str] = frozenset()
     # The bytes of each receipt that it had when it was opened, by real path.
     receipts: Mapping[str, bytes] = field(default_factory=dict)
+    # The entries of the engine's `installs` whose folders are still where the repository has them.
+    installs: Mapping[str, str] = field(default_factory=dict)
 
     def real_path(self, path: str) -> str:
-        """A tree path as it is below the root, and as reports show it."""
-        return self.prefix + path if is_below(path, self.engine.package) else path
+        """Return a tree path as it is below the root, and as reports show it."""
+        return to_real_path(path, self.engine, self.prefix, self.installs)
+
+    def tree_path(self, real_path: str) -> str:
+        """Return the tree path of a file below the root."""
+        return to_tree_path(real_path, self.engine, self.prefix, self.installs)
 
     def changed(self, files: Mapping[str, bytes | None]) -> "Target":
-        """This target as it would be with other contents in some files."""
+        """Return this target as it would be with other contents in some files."""
         return replace(self, tree=Overlay(self.tree, files)) if files else self

@@ -1,37 +1,73 @@
-"""Gives every layout the same paths."""
+"""Gives every layout the same paths: those of a wheel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.trees.tree import Tree, is_below
 
 
-class PackageView(Tree):
-    """Shows the package at `<package>/`. With `alone`, what lies beside it is hidden."""
+def to_real_path(path: str, engine: Engine, prefix: str, installs: Mapping[str, str]) -> str:
+    """Return where a layout keeps the file or folder that has this tree path."""
+    for source, installed in installs.items():
+        if is_below(f"{path}/", installed):
+            return source + path.removeprefix(installed)
+    return prefix + path if engine.owns(path) else path
 
-    def __init__(self, base: Tree, package: str, prefix: str, *, alone: bool = False) -> None:
+
+def to_tree_path(path: str, engine: Engine, prefix: str, installs: Mapping[str, str]) -> str:
+    """Return the tree path of what a layout keeps at this path."""
+    for source, installed in installs.items():
+        if is_below(path, source):
+            return installed + path.removeprefix(source)
+    inner = path.removeprefix(prefix)
+    return inner if engine.owns(inner) else path
+
+
+class PackageView(Tree):
+    """Shows an engine's files by their tree paths. With `alone`, all others are hidden."""
+
+    def __init__(
+        self,
+        base: Tree,
+        engine: Engine,
+        prefix: str,
+        installs: Mapping[str, str],
+        *,
+        alone: bool = False,
+    ) -> None:
         self._base = base
-        self._package = package
+        self._engine = engine
         self._prefix = prefix
+        self._installs = installs
         self._alone = alone
 
     def _real(self, path: str) -> str:
-        return self._prefix + path if self._in_package(path) else path
-
-    def _in_package(self, path: str) -> bool:
-        return is_below(path + "/", self._package)
+        return to_real_path(path, self._engine, self._prefix, self._installs)
 
     def paths(self, folder: str = "") -> list[str]:
-        if self._alone and not self._in_package(folder):
-            return [] if folder else self.paths(self._package)
+        if self._alone and not self._engine.owns(folder):
+            packages = [one for one in self._engine.packages if is_below(one, folder)]
+            modules = [one for one in packages if self._base.read(one) is not None]
+            return sorted([*modules, *(path for one in packages for path in self.paths(one))])
         real = self._base.paths(self._real(folder))
-        if not self._prefix:
+        if not self._prefix and not self._installs:
             return real
-        home = self._prefix + self._package
-        shown = (p.removeprefix(self._prefix) if is_below(p, home) else p for p in real)
+        for source, installed in self._installs.items():
+            if folder and is_below(installed, folder):
+                real += self._base.paths(source)
+        shown = {
+            tree_path
+            for path in real
+            # A build leaves copies of the sources in the package, which the sources hide.
+            if self._real(tree_path := self._tree_path(path)) == path
+        }
         return sorted(path for path in shown if is_below(path, folder))
 
+    def _tree_path(self, path: str) -> str:
+        return to_tree_path(path, self._engine, self._prefix, self._installs)
+
     def read(self, path: str) -> bytes | None:
-        if self._alone and not self._in_package(path):
+        if self._alone and not self._engine.owns(path):
             return None
         return self._base.read(self._real(path))
 
