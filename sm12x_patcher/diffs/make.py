@@ -11,7 +11,7 @@ from sm12x_patcher.text import decode, encode, split_lines
 
 
 class Block(NamedTuple):
-    """Old lines that give way to new ones."""
+    """A range of old lines, and the range of new lines that replaces it."""
 
     old_start: int
     old_end: int
@@ -19,25 +19,49 @@ class Block(NamedTuple):
     new_end: int
 
 
-def make_diff(changes: Mapping[str, tuple[bytes | None, bytes | None]], *, context: int = 3) -> str:
-    """A diff of each path's (before, after), where None stands for no file."""
-    return write_diff(
-        FileDiff(
-            None if before is None else path,
-            None if after is None else path,
-            make_hunks(path, before, after, context),
+class _Group(NamedTuple):
+    """The changed blocks of one hunk, and all the lines that the hunk shows."""
+
+    blocks: list[Block]
+    window: Block
+
+
+def make_diff(
+    changes: Mapping[str, tuple[bytes | None, bytes | None]],
+    *,
+    context: int = 3,
+    modes: Mapping[str, tuple[bool, bool]] | None = None,
+) -> str:
+    """Return a diff of each path's (before, after), where None stands for no file.
+
+    `modes` says whether a path is executable before and after. It need not be in `changes`.
+    """
+    modes = modes or {}
+    files = []
+    for path in sorted({*changes, *modes}):
+        before, after = changes.get(path, (b"", b""))
+        was_executable, executable = modes.get(path, (False, False))
+        if before == after and (before is None or was_executable == executable):
+            continue
+        files.append(
+            FileDiff(
+                None if before is None else path,
+                None if after is None else path,
+                make_hunks(path, before, after, context),
+                was_executable=was_executable,
+                executable=executable,
+            )
         )
-        for path, (before, after) in sorted(changes.items())
-        if before != after
-    )
+    return write_diff(files)
 
 
 def make_hunks(
     path: str, before: bytes | None, after: bytes | None, context: int = 3
 ) -> tuple[Hunk, ...]:
+    """Return the hunks between two versions of a file. Those of Python name their scope."""
     old, new = (Lines(split_lines(decode(data or b""))) for data in (before, after))
     hunks = []
-    for blocks, window in _hunks(old, new, context):
+    for blocks, window in _group_blocks(old, new, context):
         lines: list[tuple[str, str]] = []
         done = window.old_start
         for block in blocks:
@@ -46,19 +70,21 @@ def make_hunks(
             lines += (("+", line) for line in new.lines[block.new_start : block.new_end])
             done = block.old_end
         lines += ((" ", line) for line in old.lines[done : window.old_end])
-        scope = _scope(blocks, old, new) if path.endswith((".py", ".pyi")) else ""
+        scope = _scope_name(blocks, old, new) if path.endswith((".py", ".pyi")) else ""
         hunks.append(Hunk(tuple(lines), scope, window.old_start))
     return tuple(hunks)
 
 
 def write_diff(files: Iterable[FileDiff]) -> str:
-    return "".join(line for file in files for line in _file(file))
+    """Return the text of a diff, as `git apply` and `patch` take it."""
+    return "".join(line for file in files for line in (*_header_lines(file), *_hunk_lines(file)))
 
 
 def changed_blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
+    """Return the blocks of lines that differ, in order."""
     shorter = min(len(old), len(new))
     head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
-    tail = next((n for n in range(shorter - head) if old[~n] != new[~n]), shorter - head)
+    tail = next((n for n in range(shorter - head) if old[-1 - n] != new[-1 - n]), shorter - head)
     matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
     return [
         Block(*(head + number for number in bounds))
@@ -67,20 +93,29 @@ def changed_blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
     ]
 
 
-def _file(file: FileDiff) -> Iterator[str]:
+def _header_lines(file: FileDiff) -> Iterator[str]:
     old, new = file.old_path, file.new_path
-    old_name, new_name = _quote(f"a/{old or new}"), _quote(f"b/{new or old}")
-    yield f"diff --git {old_name} {new_name}\n"
-    if old is None or new is None:
-        yield "new file mode 100644\n" if new else "deleted file mode 100644\n"
-        if not file.hunks:
-            # patch needs the name of git's empty blob to make or delete an empty file.
-            yield "index 0000000..e69de29\n" if new else "index e69de29..0000000\n"
-    elif old != new:
-        verb = "copy" if file.copy else "rename"
-        yield f"{verb} from {_quote(old)}\n{verb} to {_quote(new)}\n"
-    for sign, path, name in (("---", old, old_name), ("+++", new, new_name)) if file.hunks else ():
-        yield f"{sign} {name if path else '/dev/null'}" + ("\t\n" if " " in (path or "") else "\n")
+    yield f"diff --git {_quote(f'a/{old or new}')} {_quote(f'b/{new or old}')}\n"
+    if old is None:
+        yield f"new file mode {_mode(file.executable)}\n"
+    elif new is None:
+        yield f"deleted file mode {_mode(file.was_executable)}\n"
+    else:
+        if file.executable is not None and file.executable != file.was_executable:
+            yield f"old mode {_mode(not file.executable)}\nnew mode {_mode(file.executable)}\n"
+        if old != new:
+            verb = "copy" if file.copy else "rename"
+            yield f"{verb} from {_quote(old)}\n{verb} to {_quote(new)}\n"
+    if file.hunks:
+        yield f"--- {_side_name('a', old)}\n+++ {_side_name('b', new)}\n"
+    elif old is None:
+        # patch needs the name of git's empty blob to make or delete an empty file.
+        yield "index 0000000..e69de29\n"
+    elif new is None:
+        yield "index e69de29..0000000\n"
+
+
+def _hunk_lines(file: FileDiff) -> Iterator[str]:
     shift = 0
     for hunk in file.hunks:
         start = hunk.offset or 0
@@ -88,13 +123,15 @@ def _file(file: FileDiff) -> Iterator[str]:
         shift += len(hunk.new) - len(hunk.old)
         yield f"@@ {ranges} @@ {hunk.scope}".rstrip() + "\n"
         for sign, line in hunk.lines:
-            yield sign + line + ("" if line.endswith("\n") else "\n\\ No newline at end of file\n")
+            yield sign + line
+            if not line.endswith("\n"):
+                yield "\n\\ No newline at end of file\n"
 
 
-def _hunks(old: Lines, new: Lines, context: int) -> list[tuple[list[Block], Block]]:
-    """Groups of blocks, each with the lines that its hunk shows."""
+def _group_blocks(old: Lines, new: Lines, context: int) -> list[_Group]:
+    """Group the changed blocks into hunks, widening each context until it is unique."""
     waiting = changed_blocks(old.lines, new.lines)[::-1]
-    done: list[tuple[list[Block], Block]] = []
+    done: list[_Group] = []
     while waiting:
         blocks, width = [waiting.pop()], context
         while True:
@@ -108,22 +145,25 @@ def _hunks(old: Lines, new: Lines, context: int) -> list[tuple[list[Block], Bloc
             )
             if waiting and waiting[-1].old_start - context <= window.old_end:
                 blocks.append(waiting.pop())
-            elif done and window.old_start < done[-1][1].old_end:
-                blocks = done.pop()[0] + blocks
-            elif context and not (_once(old, *window[:2]) and _once(new, *window[2:])):
+            elif done and window.old_start < done[-1].window.old_end:
+                blocks = done.pop().blocks + blocks
+            elif context and not _is_unique(window, old, new):
                 width += 1 + width // 8
             else:
                 break
-        done.append((blocks, window))
+        done.append(_Group(blocks, window))
     return done
 
 
-def _once(source: Lines, start: int, end: int) -> bool:
-    return len(source.find(source.lines[start:end])) == 1
+def _is_unique(window: Block, old: Lines, new: Lines) -> bool:
+    return (
+        len(old.find(old.lines[window.old_start : window.old_end])) == 1
+        and len(new.find(new.lines[window.new_start : window.new_end])) == 1
+    )
 
 
-def _scope(blocks: list[Block], old: Lines, new: Lines) -> str:
-    """The innermost scope that holds all the changed lines, both before and after."""
+def _scope_name(blocks: list[Block], old: Lines, new: Lines) -> str:
+    """Return the innermost scope that holds all the changed lines, both before and after."""
     first, last = blocks[0], blocks[-1]
     after = {span.name for span in new.spans if span.holds(first.new_start, last.new_end)}
     before = [span.name for span in old.spans if span.holds(first.old_start, last.old_end)]
@@ -131,7 +171,22 @@ def _scope(blocks: list[Block], old: Lines, new: Lines) -> str:
 
 
 def _range(start: int, count: int) -> str:
-    return str(start + 1) if count == 1 else f"{start + bool(count)},{count}"
+    if count == 0:
+        return f"{start},0"  # An empty range names the line before it.
+    if count == 1:
+        return str(start + 1)
+    return f"{start + 1},{count}"
+
+
+def _mode(executable: bool | None) -> str:
+    return "100755" if executable else "100644"
+
+
+def _side_name(prefix: str, path: str | None) -> str:
+    if path is None:
+        return "/dev/null"
+    # As in git, a tab shows where a name with spaces ends.
+    return _quote(f"{prefix}/{path}") + ("\t" if " " in path else "")
 
 
 def _quote(name: str) -> str:
