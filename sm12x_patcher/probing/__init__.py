@@ -1,0 +1,1 @@
+"""Runs a fix's reproduction in the engine's own interpreter."""

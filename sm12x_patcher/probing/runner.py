@@ -1,0 +1,118 @@
+"""Starts the child that runs a target's probes, and reads what it found."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system.log import log
+from sm12x_patcher.system.process import TimedOut, run
+
+CHILD = Path(__file__).with_name("child")
+Device = Literal["auto", "simulated", "real"]
+_Answer = TypeVar("_Answer", bound=Struct)
+
+
+class ProbeResult(StrEnum):
+    REPRODUCED = "reproduced"
+    PASSED = "passed"
+    NOT_RUN = "not-run"
+
+
+class Outcome(Struct, frozen=True):
+    result: ProbeResult
+    detail: str
+
+
+class Machine(Struct, frozen=True):
+    """What the probes ran on."""
+
+    sm: int
+    real: bool = False
+    name: str = "simulated"
+    driver: str = ""
+    versions: dict[str, str] = {}
+
+
+class Task(NamedTuple):
+    """One run of one probe."""
+
+    script: Path
+    # The folder that holds the engine's package.
+    folder: Path
+    gpus: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    python: Path
+    name: str
+    version: str | None
+    package: str
+    # Nothing may be written below it.
+    protected: Path
+    sm: int | None
+    device: Device
+    # For each task, in seconds.
+    timeout: float
+    triton_cache: Path
+
+
+def run_tasks(job: Job, tasks: Sequence[Task], scratch: Path) -> tuple[Machine, list[Outcome]]:
+    """Run the tasks in one child, which works in the empty folder `scratch`."""
+    job_file = scratch / "job.json"
+    content = {**vars(job), "tasks": [task._asdict() for task in tasks]}
+    job_file.write_text(json.dumps(content, default=str))
+    command: list[str | Path] = [job.python, "-m", "sm12x_probe", job_file]
+    # The child stops each task itself. This limit is for a child that hangs between them.
+    limit = job.timeout * (len(tasks) + 2)
+    try:
+        finished = run(command, cwd=scratch, env=_environment(job), timeout=limit)
+    except TimedOut:
+        ending = f"The interpreter was stopped at its time limit of {limit:g} s."
+    else:
+        last_line = finished.err.strip().rpartition("\n")[2]
+        ending = f"The interpreter ended with code {finished.code}. {last_line}".strip()
+
+    machine = _read(scratch / "machine.json", Machine(job.sm or 121))
+    if job.device == "real" and not machine.real:
+        wanted = f"SM{job.sm}" if job.sm else "NVIDIA"
+        raise Sm12xError(
+            f"The torch of {job.python} finds no {wanted} GPU. Drop --device to simulate one."
+        )
+    outcomes = []
+    for number, task in enumerate(tasks):
+        outcomes.append(_read(scratch / f"{number}.json", Outcome(ProbeResult.NOT_RUN, ending)))
+        output = scratch / f"{number}.log"
+        if output.exists() and output.stat().st_size:
+            log.info("%s printed:\n%s", task.script.name, output.read_text(errors="replace"))
+    return machine, outcomes
+
+
+def _environment(job: Job) -> dict[str, str]:
+    inherited = [name for name in os.environ.get("PYTHONPATH", "").split(os.pathsep) if name]
+    return {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(CHILD), *map(os.path.abspath, inherited)]),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONUNBUFFERED": "1",
+        "TRITON_CACHE_DIR": str(job.triton_cache),
+        # Triton's interpreter compiles nothing, so every kernel would seem to fit.
+        "TRITON_INTERPRET": "0",
+        # A pool of threads does not survive a fork.
+        "OMP_NUM_THREADS": "1",
+        "HF_HUB_OFFLINE": "1",
+    }
+
+
+def _read(path: Path, default: _Answer) -> _Answer:
+    if not path.exists():
+        return default
+    return msgspec.convert(json.loads(path.read_text()), type(default))
