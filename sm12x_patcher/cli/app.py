@@ -14,6 +14,7 @@ import typer
 from sm12x_patcher.cli.help import JOBS, CommandsByJob
 from sm12x_patcher.cli.options import VerboseOption
 from sm12x_patcher.cli.output import notice
+from sm12x_patcher.cli.pip_flags import with_pip_flags
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.system.log import hide_log
 
@@ -53,7 +54,8 @@ def _app(commands: Iterable[str]) -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in commands:
-        app.command(name)(import_module(f"sm12x_patcher.cli.{name}_command").run)
+        module = import_module(f"sm12x_patcher.cli.{name}_command")
+        app.command(name)(with_pip_flags(module.run))
     return app
 
 

@@ -1,3 +1,5 @@
+"""`sm12x archs`."""
+
 from typing import TYPE_CHECKING, Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""`sm12x wheel`."""
+
 import shlex
 from functools import partial
 from pathlib import Path
@@ -45,6 +47,13 @@ def run(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done.")] = False,
     keep_going: Annotated[bool, Option("--keep-going", help="Leave out drifted fixes.")] = False,
+    strict: options.StrictOption = False,
+    drop_requirement: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Take this out of the requirements.")
+    ] = None,
+    set_requirement: Annotated[
+        list[str] | None, Option(metavar="SPEC", help="Replace the requirement of this name.")
+    ] = None,
     only: FixOption = None,
     also: WithOption = None,
     skip: SkipOption = None,
@@ -73,6 +82,9 @@ def run(
         python=python,
         dry_run=dry_run,
         keep_going=keep_going,
+        strict=strict,
+        drop_requirements=drop_requirement or (),
+        set_requirements=set_requirement or (),
         patch_set=patch_set,
         choice=choice_of(only, also, skip, gpu, group),
         engine=engine,

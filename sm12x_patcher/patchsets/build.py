@@ -19,6 +19,17 @@ class BuildOverride(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     tools: tuple[str, ...] | None = None
 
 
+class Precompiled(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How a build that compiles nothing is told where to take its binaries."""
+
+    # The variable of `no_compile` under which it downloads binaries of its own choice.
+    when: str
+    # The variable that names a wheel to take them from.
+    wheel: str
+    # Other variables by which the user has chosen them.
+    unless: tuple[str, ...] = ()
+
+
 class Build(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     steps: tuple[BuildStep, ...]
     # Programs that compiling needs.
@@ -27,8 +38,11 @@ class Build(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     needs: tuple[str, ...] = ()
     # False where it must also have those that pyproject.toml lists for the build.
     isolated: bool = True
+    # Those that it builds against in whichever version is installed.
+    any_version: tuple[str, ...] = ("torch",)
     env: dict[str, str] = {}
     gpu: dict[str, dict[str, str]] = {}
     override: tuple[BuildOverride, ...] = ()
-    # Variable -> the value under which the build compiles nothing.
-    no_compile: dict[str, str] = {}
+    # Variable -> the values under which no GPU code is compiled, in any case; `*` is a wildcard.
+    no_compile: dict[str, str | tuple[str, ...]] = {}
+    precompiled: Precompiled | None = None

@@ -31,7 +31,9 @@ class PatchSet:
         return [load_engine(self._engine_folders(name)) for name in names]
 
     def engine(self, name: str) -> Engine:
-        by_name = {canonicalize_name(engine.name): engine for engine in self.engines}
+        """Return the engine with this name on the index or, failing that, in Python."""
+        by_name = {canonicalize_name(engine.package): engine for engine in self.engines}
+        by_name |= {canonicalize_name(engine.name): engine for engine in self.engines}
         if found := by_name.get(canonicalize_name(name)):
             return found
         raise Sm12xError(f"There is no engine '{name}' in this patch set. {suggest(name, by_name)}")

@@ -22,6 +22,8 @@ class Mirror(Repository):
                     "init", "--quiet", "--bare", "--template=", f"--object-format={object_format}"
                 )
             self.run("config", "remote.origin.url", self.reach(url))
+        cache.mark_used(self.folder)
+        cache.trim()
 
     def fetch_history(self) -> None:
         """Fetch all tags, and the default branch as HEAD."""

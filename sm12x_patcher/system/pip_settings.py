@@ -9,8 +9,34 @@ from platformdirs import PlatformDirs
 
 from sm12x_patcher.errors import Sm12xError
 
+# The values of pip's own flags, such as --proxy, where this run's command line gives them.
+FLAGS: dict[str, list[str]] = {}
+
 
 def pip_setting(key: str) -> str | None:
+    """Return a setting that has one value: a flag's, else a variable's, else a file's."""
+    return FLAGS[key][-1] if FLAGS.get(key) else _configured(key)
+
+
+def pip_list(key: str) -> list[str]:
+    """Return a setting that has several values. As in pip, the flags add to the others."""
+    return [*(_configured(key) or "").split(), *FLAGS.get(key, ())]
+
+
+def pip_switch(key: str) -> bool:
+    return (pip_setting(key) or "").lower() in ("1", "y", "yes", "t", "true", "on")
+
+
+def pip_file(key: str) -> str | None:
+    """Return a setting that names a file, which must exist."""
+    if not (name := pip_setting(key)):
+        return None
+    if not os.path.exists(path := os.path.expanduser(name)):
+        raise Sm12xError(f"pip's setting '{key}' names {path}, which does not exist.")
+    return path
+
+
+def _configured(key: str) -> str | None:
     if value := os.environ.get("PIP_" + key.upper().replace("-", "_")):
         return value
     settings: dict[str, str] = {}
@@ -22,12 +48,13 @@ def pip_setting(key: str) -> str | None:
             # The parser's own message quotes the line, which may hold a password.
             raise Sm12xError(f"Cannot read pip's settings in {path}. Mend that file.") from None
         for section in parser.sections():
-            settings |= {f"{section}.{k.replace('_', '-')}": v for k, v in parser.items(section)}
+            for name, value in parser.items(section):
+                settings[f"{section}.{name.replace('_', '-').removeprefix('--')}"] = value
     return settings.get(f"install.{key}") or settings.get(f"global.{key}")
 
 
 def _files() -> list[Path]:
-    """Later files override earlier ones."""
+    """Return pip's configuration files. Later ones override earlier ones."""
     named = os.environ.get("PIP_CONFIG_FILE", "")
     if named == os.devnull:
         return []
@@ -36,5 +63,5 @@ def _files() -> list[Path]:
     folders = [*places.site_config_dir.split(os.pathsep), "/etc"]
     if not os.path.exists(named):
         folders += [os.path.expanduser("~/.pip"), places.user_config_dir]
-    folders.append(os.environ.get("VIRTUAL_ENV") or sys.prefix)
+    folders.append(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix)
     return [Path(folder, name) for folder in folders] + ([Path(named)] if named else [])

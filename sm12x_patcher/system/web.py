@@ -7,12 +7,12 @@ from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 import requests
-from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system.http_session import new_session
 from sm12x_patcher.system.log import log
-from sm12x_patcher.system.pip_settings import pip_setting
+from sm12x_patcher.system.pip_settings import pip_file, pip_setting
 
 T = TypeVar("T")
 
@@ -33,13 +33,26 @@ class BadReply(Exception):
 
 
 def timeout() -> float:
-    """How long a server may stay silent."""
+    """Return for how many seconds a server may stay silent."""
+    given = os.environ.get("SM12X_TIMEOUT") or pip_setting("timeout")
     try:
-        if 0 < (seconds := float(os.environ.get("SM12X_TIMEOUT") or 30)) < 1e6:
+        if 0 < (seconds := float(given or pip_setting("default-timeout") or 30)) < 1e6:
             return seconds
     except ValueError:
         pass
-    raise Sm12xError("SM12X_TIMEOUT must be a number of seconds above 0.")
+    raise Sm12xError("SM12X_TIMEOUT, or pip's timeout, must be a number of seconds above 0.")
+
+
+def _pauses() -> list[float]:
+    """Return the pause before each further attempt: as many as pip's `retries` says."""
+    retries = pip_setting("retries") or ""
+    count = int(retries) if retries.isdecimal() else len(PAUSES)
+    return [PAUSES[min(attempt, len(PAUSES) - 1)] for attempt in range(min(count, 100))]
+
+
+def without_login(address: str) -> str:
+    parts = urlsplit(address)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def origin(url: str) -> str:
@@ -56,19 +69,22 @@ def origin(url: str) -> str:
 
 
 class Client:
-    """Sends the credentials in `address` to that address's own host, and to no other."""
+    """Sends the credentials in each address to that address's own host, and to no other."""
 
-    def __init__(self, address: str) -> None:
-        self._home = origin(address)
-        parts = urlsplit(address)
-        self.address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-        user, password = unquote(parts.username or ""), unquote(parts.password or "")
-        self._auth = HTTPBasicAuth(user.encode(), password.encode()) if user or password else None
+    def __init__(self, *addresses: str) -> None:
+        self._logins: dict[str, HTTPBasicAuth] = {}
+        for address in addresses:
+            host, parts = origin(address), urlsplit(address)
+            user, password = unquote(parts.username or ""), unquote(parts.password or "")
+            if user or password:
+                self._logins.setdefault(host, HTTPBasicAuth(user.encode(), password.encode()))
+        self.address = without_login(addresses[0]).rstrip("/") if addresses else ""
         self._timeout = timeout()
-        self._cert = pip_setting("cert")
-        self._session = requests.Session()
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(pool_maxsize=64))
+        self._pauses = _pauses()
+        self._cert = pip_file("cert")
+        proxy = pip_setting("proxy")
+        self._proxies = {"http": proxy, "https": proxy} if proxy else {}
+        self._session = new_session()
 
     def get(
         self,
@@ -78,16 +94,17 @@ class Client:
         *,
         expected: tuple[int, ...] = (),
     ) -> T:
-        """What `read` makes of the reply. It sees successes, and the `expected` statuses."""
+        """Return what `read` makes of the reply. It sees successes, and the `expected` statuses."""
         host = origin(url)
         log.info("GET %s %s", host, (headers or {}).get("Range", ""))
-        for pause in (*PAUSES, None):
+        for pause in (*self._pauses, None):
             status, asked = None, ""
             try:
                 with self._session.get(
                     url,
                     headers=headers,
-                    auth=self._auth if host == self._home else None,
+                    auth=self._logins.get(host),
+                    proxies=dict(self._proxies),
                     timeout=self._timeout,
                     verify=self._cert,
                     stream=True,
@@ -112,8 +129,10 @@ class Client:
         raise WebError(f"{host} {problem}. {advice}", status)
 
     def _explain(self, error: requests.RequestException) -> str:
+        if isinstance(error, requests.exceptions.ProxyError):
+            return "cannot be reached through the proxy"
         if isinstance(error, requests.exceptions.SSLError):
-            return "has a certificate that is not trusted (PIP_CERT names the ones to trust)"
+            return "has a certificate that is not trusted (see PIP_CERT and --trusted-host)"
         if isinstance(error, requests.Timeout) or "timed out" in str(error):
             return f"was silent for {self._timeout:g} s (SM12X_TIMEOUT sets the limit)"
         if isinstance(error, requests.exceptions.ChunkedEncodingError):

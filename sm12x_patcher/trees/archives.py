@@ -92,6 +92,9 @@ class ZipTree(Tree):
             if (path := inspector.admit(member.filename, member.file_size)) and not member.is_dir()
         }
 
+    def members(self) -> list[zipfile.ZipInfo]:
+        return self._zip.infolist()
+
     def paths(self, folder: str = "") -> list[str]:
         return sorted(path for path in self._members if is_below(path, folder))
 

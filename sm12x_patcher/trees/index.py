@@ -2,7 +2,7 @@
 
 import gzip
 import hashlib
-import re
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -11,8 +11,10 @@ from functools import cached_property
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
+from urllib.parse import unquote, urlsplit
 
 import msgspec
+from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -20,102 +22,132 @@ from packaging.version import Version
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.system import cache
 from sm12x_patcher.system.credentials import without_credentials
-from sm12x_patcher.system.pip_settings import pip_setting
+from sm12x_patcher.system.log import log
+from sm12x_patcher.system.pip_settings import pip_list, pip_setting, pip_switch
 from sm12x_patcher.trees import limits
-from sm12x_patcher.trees.layout import parse_version
+from sm12x_patcher.trees.index_pages import ACCEPTED_TYPES, read_local, read_page
+from sm12x_patcher.trees.index_pages import IndexFile as IndexFile
 
 if TYPE_CHECKING:
     from requests import Response
 
     from sm12x_patcher.system.web import Client
 
-_FILE_NAME = re.compile(r"\w[\w.+!-]*\.(whl|tar\.gz)")
+_DEFAULT_INDEX = "https://pypi.org/simple"
 _HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
 
 
-class IndexFile(msgspec.Struct, frozen=True, kw_only=True):
-    filename: str
-    version: str
-    yanked: bool = False
-    requires_python: str | None = None
-    size: int | None = None
-    hashes: dict[str, str] = {}
-    # Empty in a list read from the cache: an address may hold a secret, so none is stored.
-    url: str = ""
-
-    @property
-    def sha256(self) -> str | None:
-        return self.hashes.get("sha256")
-
-    @property
-    def is_sdist(self) -> bool:
-        return self.filename.endswith(".tar.gz")
+class _NoProject(Sm12xError):
+    """An index answered, and does not have the project."""
 
 
 class Index:
-    """The address is `index_url`, else pip's, else the default of pypi-simple."""
+    """The places that pip would ask: the index, the extra indexes and the `find-links`."""
 
     def __init__(self, index_url: str | None = None) -> None:
-        self._address = index_url or pip_setting("index-url") or ""
-        self.key = cache.key(without_credentials(self._address).rstrip("/"))
+        main = index_url or pip_setting("index-url") or ""
+        if main and not _is_remote(main) and not _local_path(main).is_dir():
+            raise Sm12xError(
+                "The index's address is not a valid http:// or https:// one, nor a folder."
+            )
+        indexes = [main or _DEFAULT_INDEX, *pip_list("extra-index-url")]
+        self._indexes = [] if pip_switch("no-index") else indexes
+        self._link_pages = pip_list("find-links")
+        # Local folders are read afresh each time, so they are no part of what is remembered.
+        remote = [main, *filter(_is_remote, indexes[1:] + self._link_pages)]
+        self.key = cache.key(*(without_credentials(address).rstrip("/") for address in remote))
 
     @cached_property
     def client(self) -> "Client":
-        from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
         from sm12x_patcher.system.web import Client
 
-        return Client(self._address or PYPI_SIMPLE_ENDPOINT)
+        return Client(*filter(_is_remote, self._indexes + self._link_pages))
 
     def files(self, project: str) -> list[IndexFile]:
-        """The project's wheels and sdists, as the index lists them now."""
-        from pypi_simple import ACCEPT_JSON_PREFERRED
-
-        url = f"{self.client.address}/{canonicalize_name(project)}/"
-        accept = {"Accept": ACCEPT_JSON_PREFERRED}
-        files = self.client.get(
-            url, lambda reply: _read_page(reply, project), accept, expected=(404,)
-        )
-        # The saved list only serves later runs offline, so a read-only cache may go without.
-        with suppress(Sm12xError), cache.creating(self._saved_path(project)) as saved:
-            saved.write(msgspec.json.encode([msgspec.structs.replace(f, url="") for f in files]))
+        """Return the project's wheels and sdists, as they are listed now."""
+        pages = [f"{index.rstrip('/')}/{canonicalize_name(project)}/" for index in self._indexes]
+        by_name: dict[str, IndexFile] = {}
+        failures: list[Sm12xError] = []
+        for page in self._link_pages + pages:
+            try:
+                for file in self._listed_at(page, project):
+                    by_name.setdefault(file.filename, file)
+            except Sm12xError as error:
+                failures.append(error)
+        files = list(by_name.values())
+        if failures and not files:
+            raise failures[0]
+        outages = [failure for failure in failures if not isinstance(failure, _NoProject)]
+        for outage in outages:
+            log.warning("note: Some releases may be missing: %s", outage)
+        if not outages:
+            # The saved list only serves later runs offline, so a read-only cache may go without.
+            with suppress(Sm12xError), cache.creating(self._saved_path(project)) as saved:
+                saved.write(msgspec.json.encode([replace(file, url="") for file in files]))
         return files
 
+    def _listed_at(self, page: str, project: str) -> list[IndexFile]:
+        if not _is_remote(page):
+            return read_local(project, _local_path(page))
+        from sm12x_patcher.system.web import without_login
+
+        return self.client.get(
+            without_login(page),
+            lambda reply: _read_reply(reply, project),
+            {"Accept": ACCEPTED_TYPES},
+            expected=(404,),
+        )
+
     def saved_files(self, project: str) -> list[IndexFile]:
-        """The list as it was last seen."""
+        """Return the list as it was last seen."""
         try:
             return msgspec.json.decode(self._saved_path(project).read_bytes(), type=list[IndexFile])
         except (OSError, msgspec.DecodeError):
             return []
 
-    def release(self, project: str, version: str | None = None) -> IndexFile:
-        """The file to read a release from. One that is in the cache needs no network."""
-        if version is not None:
-            saved = _files_of(self.saved_files(project), version)
-            if saved and self.cached(known := best_source(saved)):
-                return known
-        return best_source(release_files(project, self.files(project), version))
+    def release(
+        self,
+        project: str,
+        version: str | None = None,
+        pick: Callable[[Sequence[IndexFile]], IndexFile] | None = None,
+    ) -> IndexFile:
+        """Return a release's best source, or the file that `pick` takes from among its files.
+
+        One that is in the cache needs no network.
+        """
+        pick = pick or best_source
+        if version is not None and (saved := _files_of(self.saved_files(project), version)):
+            # The index may have gained a file that fits since the list was saved.
+            with suppress(Sm12xError):
+                if self.cached(known := pick(saved)):
+                    return known
+        return pick(release_files(project, self.files(project), version))
 
     def identity(self, file: IndexFile) -> str:
-        """Names the file's content. Without a hash, only this index vouches for the name."""
+        """Return a name for the content. Without a hash, only this index vouches for the name."""
         return cache.key(str(_checksum(file) or (self.key, file.size)), file.filename)
 
     def cached(self, file: IndexFile) -> Path | None:
-        """The file in the cache, if it is there and whole."""
-        path = self._path(file)
+        """Return the file on this machine, if it is there and whole."""
+        is_local = file.url.startswith("file:")
+        path = _local_path(file.url) if is_local else self._path(file)
         with suppress(OSError), path.open("rb") as stream:
-            return path if _is_intact(stream, file) else None
+            if _is_intact(stream, file):
+                if not is_local:
+                    cache.mark_used(path.parent)
+                return path
         return None
 
     def download(self, file: IndexFile) -> Path:
         if path := self.cached(file):
             return path
-        from sm12x_patcher.system.log import log
         from sm12x_patcher.system.progress import progress
         from sm12x_patcher.system.web import origin
 
         if not file.url:
             raise Sm12xError(f"{file.filename} is not in the cache, and the index is out of reach.")
+        if not _is_remote(file.url):
+            raise Sm12xError(f"{_local_path(file.url)} is missing, damaged or has the wrong hash.")
         limits.check_size(file.filename, file.size or 0)
         path = self._path(file)
         with cache.locked(path):
@@ -128,6 +160,7 @@ class Index:
             with cache.creating(path) as out, progress(title, file.size) as advance:
                 plain = {"Accept-Encoding": "identity"}
                 self.client.get(file.url, lambda reply: _save(reply, file, out, advance), plain)
+        cache.trim()
         return path
 
     def _path(self, file: IndexFile) -> Path:
@@ -138,7 +171,7 @@ class Index:
 
 
 def release_files(project: str, files: Sequence[IndexFile], version: str | None) -> list[IndexFile]:
-    """One release's files; the newest's without `version`. Only a version reaches yanked ones."""
+    """Return one release's files, or the newest's. Only a version reaches yanked ones."""
     offered = [file for file in files if not file.yanked]
     versions = sorted({Version(Version(file.version).public) for file in offered})
     finals = [str(one) for one in [v for v in versions if not v.is_prerelease] or versions]
@@ -149,43 +182,37 @@ def release_files(project: str, files: Sequence[IndexFile], version: str | None)
 
 
 def best_source(release: Iterable[IndexFile]) -> IndexFile:
-    """The sdist, else the smallest wheel."""
+    """Return the sdist, else the smallest wheel."""
     return min(release, key=lambda f: ("+" in f.version, f.yanked, not f.is_sdist, f.size or 0))
 
 
 def _files_of(files: Iterable[IndexFile], version: str) -> list[IndexFile]:
-    """As for pip, 1.0 also names 1.0+local."""
+    """Return the files of a version. As for pip, 1.0 also names 1.0+local."""
     wanted = SpecifierSet(f"=={Version(version)}", prereleases=True)
     return [file for file in files if file.version in wanted]
 
 
-def _read_page(reply: "Response", project: str) -> list[IndexFile]:
-    import pypi_simple
+def _is_remote(address: str) -> bool:
+    return "://" in address and not address.startswith("file:")
 
+
+def _local_path(address: str) -> Path:
+    path = unquote(urlsplit(address).path) if address.startswith("file:") else address
+    return Path(os.path.expanduser(path)).absolute()
+
+
+def _read_reply(reply: "Response", project: str) -> list[IndexFile]:
     from sm12x_patcher.system.web import origin
 
     host = origin(reply.url)
     if reply.status_code == 404:
-        raise Sm12xError(f"The index at {host} has no project {project}. Check --index-url.")
+        raise _NoProject(f"The index at {host} has no project {project}. Check --index-url.")
     try:
-        page = pypi_simple.ProjectPage.from_response(reply, project)
-    except (ValueError, pypi_simple.UnsupportedRepoVersionError):
+        return read_page(project, reply.url, reply.headers.get("Content-Type", ""), reply.content)
+    except ValueError:
         raise Sm12xError(
             f"{host} did not answer as a package index. Its address usually ends in /simple."
         ) from None
-    return [
-        IndexFile(
-            filename=file.filename,
-            version=str(version),
-            yanked=file.is_yanked,
-            requires_python=file.requires_python,
-            size=file.size,
-            hashes=file.digests,
-            url=file.url,
-        )
-        for file in page.packages
-        if _FILE_NAME.fullmatch(file.filename) and (version := parse_version(file.version or ""))
-    ]
 
 
 def _checksum(file: IndexFile) -> tuple[str, str] | None:
@@ -216,6 +243,8 @@ def _save(
     advance(-out.seek(0, 2))
     out.seek(0)
     out.truncate()
+    # Some servers label a .tar.gz as gzip-encoded. Like pip, take the bytes as they come.
+    reply.raw.headers.pop("Content-Encoding", None)
     for chunk in reply.iter_content(1 << 18):
         advance(out.write(chunk))
         if out.tell() > (file.size or limits.MAX_FILE_BYTES):

@@ -28,6 +28,8 @@ class RemoteWheel(ZipTree):
     """Reads from a sparse copy, whose holes are filled as members are asked for."""
 
     def __init__(self, client: Client, file: IndexFile) -> None:
+        if file.url.startswith("file:"):
+            raise NoRanges("The wheel is on this machine.")
         self._client = client
         self._file = file
         self._copy = tempfile.TemporaryFile()  # noqa: SIM115

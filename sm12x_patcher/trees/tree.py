@@ -9,21 +9,25 @@ class Tree(ABC):
 
     @abstractmethod
     def paths(self, folder: str = "") -> list[str]:
-        """The sorted paths of all files below `folder` (no trailing slash; "" is the root)."""
+        """Return the sorted paths of all files below `folder` ("" for the root; no last slash)."""
 
     @abstractmethod
     def read(self, path: str) -> bytes | None:
-        """A file's bytes, or None where there is no such file."""
+        """Return a file's bytes, or None where there is no such file."""
 
     def is_executable(self, path: str) -> bool:
         """Tell whether a file that exists may be run."""
         return False
 
+    def layers(self) -> tuple["Tree", Mapping[str, bytes | None]]:
+        """Return the tree beneath all overlays, and the changes that lie on it."""
+        return self, {}
+
     def prefetch(self, paths: Iterable[str]) -> None:  # noqa: B027
-        """Says that these are about to be read, so that a remote tree can batch its requests."""
+        """Say that these are about to be read, so that a remote tree can batch its requests."""
 
     def search(self, tokens: Iterable[str], folder: str, suffixes: tuple[str, ...]) -> list[str]:
-        """The files below `folder` with one of the suffixes that hold any of the tokens."""
+        """Return the files below `folder` with one of the suffixes that hold any of the tokens."""
         wanted = [token.encode() for token in tokens]
         candidates = [path for path in self.paths(folder) if path.endswith(suffixes)]
         self.prefetch(candidates)
@@ -50,8 +54,12 @@ class Overlay(Tree):
     """A tree as it would be after some changes. None deletes a file."""
 
     def __init__(self, base: Tree, changes: Mapping[str, bytes | None]) -> None:
-        self._base = base
-        self._changes = dict(changes)
+        # One flat layer, so that a long series does not make each read slower.
+        self._base, earlier = base.layers()
+        self._changes = {**earlier, **changes}
+
+    def layers(self) -> tuple[Tree, Mapping[str, bytes | None]]:
+        return self._base, self._changes
 
     def paths(self, folder: str = "") -> list[str]:
         kept = (path for path in self._base.paths(folder) if path not in self._changes)

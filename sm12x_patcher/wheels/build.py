@@ -37,20 +37,23 @@ def _is_source(path: Path, work: Path) -> bool:
     return path.is_dir() and path != work and path.name != "__pycache__" and not is_bound
 
 
-def write_changes(copy: Path, changes: Mapping[str, bytes | None]) -> None:
-    for path, data in changes.items():
+def write_changes(
+    copy: Path, changes: Mapping[str, bytes | None], executable: Mapping[str, bool]
+) -> None:
+    only_modes = {path: files.read(files.inside(copy, path)) for path in executable}
+    for path, data in {**only_modes, **changes}.items():
         file = files.inside(copy, path)
         if data is None:
-            file.unlink()
+            file.unlink(missing_ok=True)
         else:
             file.parent.mkdir(parents=True, exist_ok=True)
             fresh = file.with_name(f"{file.name}.sm12x")
-            files.create(fresh, data, like=file)
+            files.create(fresh, data, like=file, executable=executable.get(path))
             fresh.replace(file)
 
 
 def run_build(commands: Commands, copy: Path, out: Path) -> Path:
-    """Streams the log to stderr, and returns the wheel that the build left in `out`."""
+    """Stream the log to stderr, and return the wheel that the build left in `out`."""
     out.mkdir()
     # Said now, not hours later with the report.
     for notice in commands.notices:

@@ -9,22 +9,25 @@ from packaging.version import Version
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.trees.index import Index, IndexFile, release_files
+from sm12x_patcher.trees.index import Index, IndexFile
 from sm12x_patcher.wheels.tags import WheelPlatform
 
 
 def fetch_wheel(
     engine: Engine, version: str | None, machine: WheelPlatform, index_url: str | None
 ) -> tuple[Path, list[str]]:
-    """The downloaded wheel, and what the user should know about the choice."""
+    """Return the downloaded wheel, and what the user should know about the choice."""
+
+    def pick(release: Sequence[IndexFile]) -> IndexFile:
+        if not engine.on_index and all(file.is_sdist for file in release):
+            raise Sm12xError(
+                f"The index has only a download stub for {engine.name}. Name a downloaded wheel, "
+                "or give the vendor's index with --index-url."
+            )
+        return best_wheel(release, machine)
+
     index = Index(index_url)
-    release = release_files(engine.name, index.files(engine.name), version)
-    if not engine.on_index and all(file.is_sdist for file in release):
-        raise Sm12xError(
-            f"The index has only a download stub for {engine.name}. Name a downloaded wheel, "
-            "or give the vendor's index with --index-url."
-        )
-    chosen = best_wheel(release, machine)
+    chosen = index.release(engine.name, version, pick)
     notices = [f"{chosen.filename} was yanked from the index."] if chosen.yanked else []
     if f"-cp3{machine.python[1]}-cp3" in chosen.filename:
         notices.append(f"This wheel is for Python 3.{machine.python[1]} only; see --python.")

@@ -9,14 +9,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
-import zipremove
 from packaging.version import Version
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.text import decode, encode
-from sm12x_patcher.trees.archives import open_archive
+from sm12x_patcher.trees.archives import ZipTree
 from sm12x_patcher.trees.receipts import WHEEL_RECEIPT
+from sm12x_patcher.wheels.requirements import RequirementEdits
 from sm12x_patcher.wheels.tags import parse_wheel_name
+from sm12x_patcher.wheels.zip_copy import copy_members
 from sm12x_patcher.writing.install_record import hash_and_size
 
 # These sign the old RECORD.
@@ -28,19 +29,30 @@ _VERSION_HEADER = re.compile(rb"(?im)\A((?:[^\r\n]+\r?\n)*?version:[ \t]*)[^\r\n
 class Repack:
     """A wheel and the files to change in it. None deletes a file."""
 
-    def __init__(self, source: Path, changes: Mapping[str, bytes | None]) -> None:
-        self.source, self._changes = source, changes
+    def __init__(
+        self,
+        source: Path,
+        changes: Mapping[str, bytes | None],
+        executable: Mapping[str, bool] = {},
+        requirements: RequirementEdits | None = None,
+    ) -> None:
+        self.source, self._executable = source, executable
         self._old_version = parse_wheel_name(source)[0]
-        self._tree = open_archive(source)
-        with ZipFile(source) as archive:
-            self._members = {member.filename: member for member in archive.infolist()}
-            if len(self._members) != len(archive.infolist()):
-                raise self._invalid("two of its members have the same name")
+        self._tree = ZipTree(source, source.name)
+        self._members = {member.filename: member for member in self._tree.members()}
+        if len(self._members) != len(self._tree.members()):
+            raise self._invalid("two of its members have the same name")
+        # A file whose mode alone changes is written anew, too.
+        self._changes = {path: self._tree.read(path) for path in executable} | dict(changes)
         self._info = self._find_dist_info()
         self._record = self._read_record()
         for path in changes:
             if self._renamed(path, "") != path:
                 raise Sm12xError(f"A fix changes {path}, the wheel's own metadata. Skip that fix.")
+        self._metadata = old_metadata = self.read_metadata("METADATA") or b""
+        if requirements:
+            self._metadata = requirements.edit_metadata(old_metadata)
+        self._requirements_changed = self._metadata != old_metadata
         self.version = self._new_version()
         name, _, *tags = source.name.split("-")
         self.filename = "-".join([name, str(self.version), *tags])
@@ -54,8 +66,8 @@ class Repack:
         return self._tree.read(f"{self._info}/{name}")
 
     def write(self, destination: Path, receipt: bytes) -> None:
-        shutil.copyfile(self.source, destination)
         if self.is_unchanged:
+            shutil.copyfile(self.source, destination)
             return
         stem = f"{self._info.removesuffix('.dist-info').rpartition('-')[0]}-{self.version}"
         written = {
@@ -70,16 +82,14 @@ class Repack:
         except BadZipFile as error:
             raise self._invalid(str(error)) from error
 
-    def _edit(self, copy: Path, written: Mapping[str, bytes | None], stem: str) -> None:
-        with zipremove.ZipFile(copy, "a") as wheel:
-            members = list(wheel.infolist())
-            gone = [wheel.remove(member) for member in members if member.filename in written]
-            for member in members:
-                name = self._renamed(member.filename, stem)
-                if name != member.filename and member.filename not in written:
-                    wheel.copy(member, name)
-                    gone.append(wheel.remove(member))
-            wheel.repack(gone)
+    def _edit(self, destination: Path, written: Mapping[str, bytes | None], stem: str) -> None:
+        kept = {
+            member: self._renamed(path, stem)
+            for path, member in self._members.items()
+            if path not in written
+        }
+        with destination.open("w+b", buffering=1 << 20) as file, ZipFile(file, "w") as wheel:
+            copy_members(self.source, kept, wheel)
             for path, data in written.items():
                 if data is not None:
                     wheel.writestr(self._header(path, self._renamed(path, stem)), data)
@@ -92,7 +102,7 @@ class Repack:
         return folders.pop()
 
     def _read_record(self) -> dict[str, list[str]]:
-        """Each file's hash and size. One that RECORD lacks or has wrong is hashed now."""
+        """Return each file's hash and size. One that RECORD lacks or has wrong is hashed now."""
         text = decode(self.read_metadata("RECORD") or b"")
         try:
             rows = {row[0]: row[1:] for row in csv.reader(io.StringIO(text, newline="")) if row}
@@ -107,7 +117,7 @@ class Repack:
         return record
 
     def _new_version(self) -> Version:
-        """The old one, with a digest of every installed file in place of any earlier digest."""
+        """Return the old version with a digest of every installed file, in place of any earlier."""
         hashes = {path: row[0] for path, row in self._record.items()}
         for path, data in self._changes.items():
             hashes[path] = "" if data is None else hash_and_size(data)[0]
@@ -116,6 +126,11 @@ class Repack:
             for path, value in hashes.items()
             if value and not path.startswith(f"{self._info}/")
         )
+        if self._requirements_changed:
+            lines += re.findall(r"(?im)^Requires-Dist:.*", decode(self._metadata)) or ["none"]
+        elif not self._changes and _OUR_LOCAL_PART.search(self._old_version.local or ""):
+            # Its digest may cover requirements that an earlier run changed.
+            return self._old_version
         digest = hashlib.sha256(encode("".join(lines))).hexdigest()[:12]
         theirs = _OUR_LOCAL_PART.sub("", self._old_version.local or "")
         local = f"{theirs}.sm12x.{digest}".lstrip(".")
@@ -123,8 +138,7 @@ class Repack:
 
     def _new_metadata(self) -> bytes:
         version = str(self.version).encode()
-        old = self.read_metadata("METADATA") or b""
-        new, count = _VERSION_HEADER.subn(lambda found: found[1] + version, old)
+        new, count = _VERSION_HEADER.subn(lambda found: found[1] + version, self._metadata)
         if not count:
             raise self._invalid("it has no METADATA with a version")
         return new
@@ -140,7 +154,7 @@ class Repack:
         return encode(text.getvalue())
 
     def _renamed(self, path: str, stem: str) -> str:
-        """The two folders that are named after the version take the new one."""
+        """Return a path in the new wheel, where two folders are named after the new version."""
         folder, slash, rest = path.partition("/")
         old_stem, _, kind = folder.rpartition(".")
         if slash and kind in ("dist-info", "data") and f"{old_stem}.dist-info" == self._info:
@@ -148,12 +162,15 @@ class Repack:
         return path
 
     def _header(self, old_path: str, path: str) -> ZipInfo:
-        """Uncompressed and without the time of day, so that every machine writes the same bytes."""
+        """Return a header without compression or the time, so that all machines agree."""
         header = ZipInfo(path)
         header.create_system, header.external_attr = 3, 0o100644 << 16
         if old := self._members.get(old_path):
             header.create_system, header.external_attr = old.create_system, old.external_attr
             header.date_time = old.date_time
+        if old_path in self._executable:
+            mode = 0o100755 if self._executable[old_path] else 0o100644
+            header.create_system, header.external_attr = 3, mode << 16
         return header
 
     def _invalid(self, why: str) -> Sm12xError:

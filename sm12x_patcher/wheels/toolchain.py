@@ -4,28 +4,25 @@ import os
 import re
 import shutil
 import sys
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.build import Build, BuildOverride
-from sm12x_patcher.system import process
-from sm12x_patcher.text import BOM, decode
+from sm12x_patcher.patchsets.fix import as_tuple
 from sm12x_patcher.trees.environment import active_environments, find_interpreter
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.wheels.build_needs import check_needs, output_of
 
 # CUTLASS kernels take several GB each to compile.
 _MEMORY_PER_JOB = 8 << 30
 # Where a stock Spark has the toolkit, without having it on PATH.
 _DEFAULT_CUDA = "/usr/local/cuda"
-_LIST_INSTALLED = "import importlib.metadata as m; print(*(d.name for d in m.distributions()))"
 
 
 @dataclass(frozen=True)
@@ -61,9 +58,7 @@ class Toolchain:
         ]
         self._path = os.pathsep.join(dict.fromkeys(filter(None, folders)))
         # The variable, if any, that makes this build compile nothing.
-        self.no_compile = next(
-            (name for name, value in build.no_compile.items() if self._given.get(name) == value), ""
-        )
+        self.no_compile = next(filter(self._skips_compiling, build.no_compile), "")
         self._tools = build.tools
         for override in self._overrides:
             self._tools = self._tools if override.tools is None else override.tools
@@ -102,36 +97,35 @@ class Toolchain:
         ]
         return Commands(steps, {**variables, **self._env, "PATH": self._path}, notices)
 
-    def problems(self) -> list[str]:
-        """What is missing, each with its cure."""
+    def check(self) -> tuple[list[str], list[str]]:
+        """Return what this machine lacks, each with its cure, and what else to know."""
         problems = []
         if not self.no_compile and (absent := [t for t in self._tools if not self._which(t)]):
             problems.append(f"Not on PATH: {', '.join(absent)}. Install what is missing.")
         nvcc = self._which("nvcc") if self.compiles_cuda else None
         code = self.gpu.replace("sm", "sm_")
-        if nvcc and code not in self._output(nvcc, "--list-gpu-code").split():
+        if nvcc and code not in output_of(nvcc, "--list-gpu-code").split():
             problems.append(f"{nvcc} cannot compile for {code}. Set CUDA_HOME to CUDA 13.")
-        installed = self._output(str(self._python), "-I", "-c", _LIST_INSTALLED).split()
-        present = {canonicalize_name(name) for name in (*installed, *self._tools)}
-        if absent := [need for need in self._needs() if need not in present]:
-            problems.append(
-                f"{self._python} lacks {', '.join(absent)}. Install what is missing there, "
-                "or name another interpreter with --python."
-            )
-        return problems
+        unmet, notices = check_needs(
+            self._target,
+            self._build,
+            self._python,
+            lambda tool: None if self.no_compile else self._which(tool),
+        )
+        return problems + unmet, notices
 
-    def _needs(self) -> list[str]:
-        """By name only: the point of a build without isolation is to keep the installed torch."""
-        path = f"{self._target.prefix}pyproject.toml"
-        project = None if self._build.isolated else self._target.tree.read(path)
-        try:
-            table = tomllib.loads(decode(project or b"").removeprefix(BOM))
-            listed = table.get("build-system", {}).get("requires", [])
-            needs = [Requirement(need) for need in (*self._build.needs, *listed)]
-        except ValueError as error:
-            raise Sm12xError(f"Cannot read what the build needs from {path}: {error}") from error
-        wanted = (need for need in needs if not need.marker or need.marker.evaluate())
-        return sorted({canonicalize_name(need.name) for need in wanted})
+    def variable_for_binaries(self) -> str:
+        """Return the variable that must name a wheel, lest the build pick binaries itself."""
+        precompiled = self._build.precompiled
+        if precompiled is None or not self._skips_compiling(precompiled.when):
+            return ""
+        chosen = any(self._given.get(name) for name in (precompiled.wheel, *precompiled.unless))
+        return "" if chosen else precompiled.wheel
+
+    def _skips_compiling(self, variable: str) -> bool:
+        value = self._given.get(variable, "").strip().lower()
+        patterns = as_tuple(self._build.no_compile.get(variable, ()))
+        return bool(value) and any(fnmatchcase(value, pattern.lower()) for pattern in patterns)
 
     def _holds(self, override: BuildOverride) -> bool:
         if not self._version or override.gpu not in ("", self.gpu):
@@ -143,12 +137,6 @@ class Toolchain:
 
     def _which(self, program: str) -> str | None:
         return shutil.which(program, path=self._path)
-
-    def _output(self, *command: str) -> str:
-        result = process.run(command)
-        if result.code:
-            raise Sm12xError(f"{command[0]} does not work: {result.err.strip()}")
-        return result.out
 
 
 def _find_python(python: str | None) -> Path:
