@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sm12x_patcher.errors import Sm12xError as Sm12xError
     from sm12x_patcher.patchsets.choice import Choice as Choice
     from sm12x_patcher.planning.model import State as State
+    from sm12x_patcher.probing.runner import ProbeResult as ProbeResult
     from sm12x_patcher.scanning.kinds import Kind as Kind
     from sm12x_patcher.scanning.report import Gate as Gate
     from sm12x_patcher.scanning.report import ScanReport as ScanReport
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.archs import Library as Library
     from sm12x_patcher.workflows.archs import archs as archs
     from sm12x_patcher.workflows.build_wheel import build_wheel as build_wheel
+    from sm12x_patcher.workflows.cache import CacheReport as CacheReport
+    from sm12x_patcher.workflows.cache import cache as cache
     from sm12x_patcher.workflows.catalog import FixInfo as FixInfo
     from sm12x_patcher.workflows.catalog import FixList as FixList
     from sm12x_patcher.workflows.catalog import list_fixes as list_fixes
@@ -33,6 +36,10 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.importing import import_diffs as import_diffs
     from sm12x_patcher.workflows.init import InitReport as InitReport
     from sm12x_patcher.workflows.init import init as init
+    from sm12x_patcher.workflows.probe import Probe as Probe
+    from sm12x_patcher.workflows.probe import ProbedTarget as ProbedTarget
+    from sm12x_patcher.workflows.probe import ProbeReport as ProbeReport
+    from sm12x_patcher.workflows.probe import probe as probe
     from sm12x_patcher.workflows.rebase import rebase as rebase
     from sm12x_patcher.workflows.rebase_fork import rebase_fork as rebase_fork
     from sm12x_patcher.workflows.rebase_report import RebasedFix as RebasedFix
@@ -61,6 +68,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ArchsReport": "workflows.archs",
     "AttentionError": "errors",
+    "CacheReport": "workflows.cache",
     "Cell": "workflows.tracking.model",
     "Checkout": "workflows.checkout",
     "Choice": "patchsets.choice",
@@ -76,6 +84,10 @@ _HOMES = {
     "InitReport": "workflows.init",
     "Kind": "scanning.kinds",
     "Library": "workflows.archs",
+    "Probe": "workflows.probe",
+    "ProbeReport": "workflows.probe",
+    "ProbeResult": "probing.runner",
+    "ProbedTarget": "workflows.probe",
     "PullRequest": "workflows.tracking.model",
     "Quote": "workflows.tracking.model",
     "RebaseReport": "workflows.rebase_report",
@@ -92,12 +104,14 @@ _HOMES = {
     "apply": "workflows.apply",
     "archs": "workflows.archs",
     "build_wheel": "workflows.build_wheel",
+    "cache": "workflows.cache",
     "checkout": "workflows.checkout",
     "draft_recipe": "workflows.scan",
     "export": "workflows.export",
     "import_diffs": "workflows.importing",
     "init": "workflows.init",
     "list_fixes": "workflows.catalog",
+    "probe": "workflows.probe",
     "rebase": "workflows.rebase",
     "rebase_fork": "workflows.rebase_fork",
     "revert": "workflows.revert",

@@ -57,6 +57,11 @@ class FixPlan:
     # The bit as it was, for those files and for an executable one that is deleted.
     was_executable: Mapping[str, bool] = field(default_factory=dict)
 
+    @property
+    def modes(self) -> dict[str, tuple[bool, bool]]:
+        """The executable bit before and after, for each file in which it changes."""
+        return {path: (before, not before) for path, before in self.was_executable.items()}
+
 
 class FixKind(Protocol):
     """What the planner asks of one fix, be it a recipe or an imported diff."""

@@ -40,7 +40,7 @@ def timeout() -> float:
             return seconds
     except ValueError:
         pass
-    raise Sm12xError("SM12X_TIMEOUT, or pip's timeout, must be a number of seconds above 0.")
+    raise Sm12xError("SM12X_TIMEOUT must be a number of seconds above 0, as must pip's timeout.")
 
 
 def _pauses() -> list[float]:

@@ -54,7 +54,7 @@ def apply(
             )
             return report
         if dry_run:
-            report.diff = "".join(make_diff(real_paths(p.target, p.changes)) for p in plans)
+            report.diff = "".join(map(_as_diff, plans))
         elif commit:
             _write_and_commit(space, plans, patch_set, via, report)
         else:
@@ -65,6 +65,11 @@ def apply(
     if not any(each.steps for each in plans):
         report.notices.append(f"No file was changed: {_why_nothing(plans)}.")
     return report
+
+
+def _as_diff(plan: Plan) -> str:
+    modes = {path: pair for step in plan.steps for path, pair in step.modes.items()}
+    return make_diff(real_paths(plan.target, plan.changes), modes=real_paths(plan.target, modes))
 
 
 def _write(space: Workspace, plans: list[Plan]) -> None:

@@ -87,6 +87,7 @@ def _mail(target: Target, step: FixPlan, number: int, total: int, upstream: bool
     changes = real_paths(target, step.changes)
     if upstream:
         changes = {path: Change(*map(_unmarked, pair)) for path, pair in changes.items()}
+    diff = make_diff(changes, modes=real_paths(target, step.modes))
     subject = messages.subject(step.fix)
     if not subject.isascii():
         subject = Header(subject, "utf-8").encode()
@@ -95,7 +96,7 @@ def _mail(target: Target, step: FixPlan, number: int, total: int, upstream: bool
         f"Subject: [PATCH {number}/{total}] {subject}\n"
         "MIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\n"
         "Content-Transfer-Encoding: 8bit\n\n"
-        f"{messages.body(step.fix, ours=not upstream)}---\n{make_diff(changes)}"
+        f"{messages.body(step.fix, ours=not upstream)}---\n{diff}"
     )
     return _sealed(encode(mail))
 

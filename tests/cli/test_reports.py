@@ -105,7 +105,11 @@ def test_verify_can_fail(sm12x, toy, path, old, new, problem):
 def test_verify_names_the_pin_that_it_cannot_get(sm12x):
     result = sm12x("verify", "--json")
     assert result.code == 0, result.err
-    assert [target["engine"] for target in result.json["targets"]] == ["sglang", "vllm"]
+    assert [target["engine"] for target in result.json["targets"]] == [
+        "flashinfer-python",
+        "sglang",
+        "vllm",
+    ]
     assert result.json["not_checked"] == ["tensorrt-llm"]
 
 

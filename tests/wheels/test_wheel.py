@@ -25,7 +25,8 @@ def test_patches_a_local_wheel(wheel, sm12x, toy_set, tmp_path):
     original = source.read_bytes()
     result = wheel(source)
     (patched,) = (tmp_path / "dist").iterdir()
-    assert result.code == 0
+    # The user's own compiled fix is left out, which is a problem.
+    assert result.code == 1
     assert f"pip install --no-deps {patched}" in result.out
     assert "kernel" in result.err
     files = read_sound(patched)
@@ -71,7 +72,7 @@ def test_a_drifted_fix_stops_it_unless_told_to_keep_going(wheel, tmp_path):
     assert result.code == 1
     found = states_in(receipt_of(result.json["wheel"]))
     assert (found["widen"], found["rename"]) == ("drifted", "applied")
-    assert wheel(source, "--skip", "widen").code == 0
+    assert wheel(source, "--skip", "widen", "--skip", "kernel").code == 0
 
 
 def test_dry_run_writes_nothing(wheel, tmp_path):
@@ -151,4 +152,5 @@ def test_an_index_with_only_a_stub(wheel, index, toy_set, tmp_path):
     (stub := tmp_path / "toy-1.0.tar.gz").touch()
     result = wheel("toy==1.0", "--index-url", index([stub]))
     assert (result.code, "stub" in result.err, "--index-url" in result.err) == (2, True, True)
-    assert wheel("toy==1.0", "--index-url", index([stub, make_wheel(tmp_path)])).code == 0
+    with_wheel = index([stub, make_wheel(tmp_path)])
+    assert wheel("toy==1.0", "--index-url", with_wheel, "--skip", "kernel").code == 0
