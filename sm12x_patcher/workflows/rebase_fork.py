@@ -128,7 +128,7 @@ def _open_base(
         )
     target = open_target(onto, patch_set, engine=engine.name, index_url=index_url)
     # The user's commits name real paths, so the package stays where the fork has it.
-    return replace(target, prefix=fork.prefix), None
+    return replace(target, prefix=fork.prefix, installs=fork.installs), None
 
 
 def _old_base(repository: Repository, fork: Target, new_base: str | None, given: str | None) -> str:

@@ -7,7 +7,7 @@ import pytest
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import new_bytes
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.planning.undo import all_layers, without
+from sm12x_patcher.planning.undo import applied_fixes, without
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.workflows.apply import apply
 from sm12x_patcher.workflows.init import init
@@ -102,6 +102,6 @@ def test_the_stored_diffs_alone_restore_each_release(engine, version):
     target = open_target(unpacked(engine, version), bundled)
     changes = plan(target, bundled, edit=True).changes
     patched = target.changed(new_bytes(changes))
-    restored = without(patched, all_layers(patched, bundled)).tree
+    restored = without(patched, applied_fixes(patched, bundled)).tree
     assert changes
     assert [path for path in changes if restored.read(path) != changes[path].before] == []
