@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sm12x_patcher.diagnosis.findings import Finding as Finding
+    from sm12x_patcher.diagnosis.findings import KnownError as KnownError
     from sm12x_patcher.errors import AttentionError as AttentionError
     from sm12x_patcher.errors import Sm12xError as Sm12xError
     from sm12x_patcher.patchsets.choice import Choice as Choice
@@ -29,6 +31,11 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.catalog import show as show
     from sm12x_patcher.workflows.checkout import Checkout as Checkout
     from sm12x_patcher.workflows.checkout import checkout as checkout
+    from sm12x_patcher.workflows.doctor import DoctorReport as DoctorReport
+    from sm12x_patcher.workflows.doctor import doctor as doctor
+    from sm12x_patcher.workflows.explain import Cure as Cure
+    from sm12x_patcher.workflows.explain import Explanation as Explanation
+    from sm12x_patcher.workflows.explain import explain as explain
     from sm12x_patcher.workflows.export import ExportReport as ExportReport
     from sm12x_patcher.workflows.export import export as export
     from sm12x_patcher.workflows.importing import ImportedFix as ImportedFix
@@ -72,8 +79,12 @@ _HOMES = {
     "Cell": "workflows.tracking.model",
     "Checkout": "workflows.checkout",
     "Choice": "patchsets.choice",
+    "Cure": "workflows.explain",
+    "DoctorReport": "workflows.doctor",
     "Draft": "workflows.scan",
+    "Explanation": "workflows.explain",
     "ExportReport": "workflows.export",
+    "Finding": "diagnosis.findings",
     "FixInfo": "workflows.catalog",
     "FixList": "workflows.catalog",
     "FixReport": "workflows.report",
@@ -83,6 +94,7 @@ _HOMES = {
     "ImportedFix": "workflows.importing",
     "InitReport": "workflows.init",
     "Kind": "scanning.kinds",
+    "KnownError": "diagnosis.findings",
     "Library": "workflows.archs",
     "Probe": "workflows.probe",
     "ProbeReport": "workflows.probe",
@@ -106,7 +118,9 @@ _HOMES = {
     "build_wheel": "workflows.build_wheel",
     "cache": "workflows.cache",
     "checkout": "workflows.checkout",
+    "doctor": "workflows.doctor",
     "draft_recipe": "workflows.scan",
+    "explain": "workflows.explain",
     "export": "workflows.export",
     "import_diffs": "workflows.importing",
     "init": "workflows.init",

@@ -28,7 +28,10 @@ def run(
     target: Annotated[str | None, typer.Argument(metavar="[TARGET]", help=_TARGET)] = None,
     platform: PlatformOption = None,
     python: Annotated[
-        str | None, typer.Option(metavar="3.N", help="For a release. Default: this Python.")
+        str | None,
+        typer.Option(
+            metavar="3.N|EXE", help="For a release. In place of TARGET: the engine's interpreter."
+        ),
     ] = None,
     engine: EngineOption = None,
     patch_set: SetOption = None,
@@ -42,6 +45,8 @@ def run(
     """
     from sm12x_patcher.workflows.archs import archs
 
+    if target is None and python:
+        target, python = options.target_of(None, python), None
     report = archs(
         target,
         platform=platform,
@@ -73,4 +78,6 @@ def archs_table(report: "ArchsReport") -> str:
         for kind, names in (("cubin", library.cubin), ("PTX", library.ptx)):
             if names:
                 lines.append(wrap(" ".join(names), f"{'':18}{kind + ':':<7}", " " * 25))
+        if library.ptx_version:
+            lines.append(f"{'':18}The driver must know PTX ISA {library.ptx_version}.")
     return "\n".join([*lines, "", *(wrap(line, "", "  ") for line in _LEGEND), *others])

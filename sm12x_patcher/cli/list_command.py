@@ -30,8 +30,8 @@ def run(
     if as_json:
         print_json(found)
         return
-    if not found.fixes:
-        notice("No fix matches. `sm12x scan` lists the gates that no recipe covers.")
+    if not found.fixes and not found.known_errors:
+        notice("No fix matches. `sm12x doctor` checks the install.")
     width = max((len(fix.id) for fix in found.fixes), default=0)
     for owner, fixes in groupby(found.fixes, lambda fix: fix.engine):
         echo(owner)
@@ -39,3 +39,6 @@ def run(
             tags = {"opt-in": not fix.default, "compiled": fix.compiled}
             text = " ".join([fix.title, *(f"({tag})" for tag, holds in tags.items() if holds)])
             echo(wrap(text, f"  {fix.id:<{width}}  ", " " * (width + 4)))
+    for known in found.known_errors:
+        echo(f"{known.id} ({'`sm12x doctor` checks this' if known.checked else 'no fix yet'})")
+        echo(wrap(f"{known.title}. {known.advice}", "  "))

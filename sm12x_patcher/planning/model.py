@@ -98,6 +98,12 @@ class Plan:
         return {path: bit for step in self.steps for path, bit in step.executable.items()}
 
     @property
+    def patched_paths(self) -> set[str]:
+        """The files that hold one of our edits, once the changes are made."""
+        applied = (fix_plan for fix_plan in self.fixes if fix_plan.state is State.APPLIED)
+        return {*self.changes, *(site.path for fix_plan in applied for site in fix_plan.sites)}
+
+    @property
     def blocked(self) -> list[FixPlan]:
         """The chosen fixes that need attention."""
         return [

@@ -20,6 +20,7 @@ from sm12x_patcher.planning.model import (
     new_bytes,
 )
 from sm12x_patcher.planning.recipe_fix import RecipeKind
+from sm12x_patcher.planning.resolved_recipe import with_resolutions
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Tree
 
@@ -83,7 +84,9 @@ def _kinds(
 ) -> dict[str, FixKind]:
     project_of = cache(Project)
     kinds: dict[str, FixKind] = {
-        fix.id: RecipeKind(fix, patch_set, via, project_of) for fix in fixes if not fix.imported
+        fix.id: with_resolutions(RecipeKind(fix, patch_set, via, project_of), target)
+        for fix in fixes
+        if not fix.imported
     }
     if series := [fix for fix in fixes if fix.imported]:
         from sm12x_patcher.planning.imported_fix import imported_kinds

@@ -157,6 +157,3 @@ def _originals_by(
 
 def _text(target: Target, path: str) -> str:
     return decode(target.tree.read(path) or b"")
-
-
-all_layers = applied_fixes

@@ -119,7 +119,7 @@ class Index:
         if version is not None and (saved := _files_of(self.saved_files(project), version)):
             # The index may have gained a file that fits since the list was saved.
             with suppress(Sm12xError):
-                if self.cached(known := pick(saved)):
+                if self.cached(known := pick(saved), recheck=False):
                     return known
         return pick(release_files(project, self.files(project), version))
 
@@ -127,25 +127,32 @@ class Index:
         """Return a name for the content. Without a hash, only this index vouches for the name."""
         return cache.key(str(_checksum(file) or (self.key, file.size)), file.filename)
 
-    def cached(self, file: IndexFile) -> Path | None:
-        """Return the file on this machine, if it is there and whole."""
+    def cached(self, file: IndexFile, *, recheck: bool = True) -> Path | None:
+        """Return the file on this machine, if it is there and whole.
+
+        Without `recheck`, a download is trusted to be as it was when it entered the cache.
+        """
         is_local = file.url.startswith("file:")
         path = _local_path(file.url) if is_local else self._path(file)
         with suppress(OSError), path.open("rb") as stream:
-            if _is_intact(stream, file):
+            if not (recheck or is_local) or _is_intact(stream, file):
                 if not is_local:
                     cache.mark_used(path.parent)
                 return path
         return None
 
-    def download(self, file: IndexFile) -> Path:
-        if path := self.cached(file):
+    def download(self, file: IndexFile, *, recheck: bool = True) -> Path:
+        if path := self.cached(file, recheck=recheck):
             return path
         from sm12x_patcher.system.progress import progress
         from sm12x_patcher.system.web import origin
 
         if not file.url:
-            raise Sm12xError(f"{file.filename} is not in the cache, and the index is out of reach.")
+            # It comes from a saved list, which holds no addresses.
+            listed = self.files(file.filename.rpartition(f"-{file.version}")[0])
+            file = next((one for one in listed if one.filename == file.filename), file)
+        if not file.url:
+            raise Sm12xError(f"{file.filename} is neither in the cache nor on the index.")
         if not _is_remote(file.url):
             raise Sm12xError(f"{_local_path(file.url)} is missing, damaged or has the wrong hash.")
         limits.check_size(file.filename, file.size or 0)

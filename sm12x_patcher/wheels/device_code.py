@@ -1,7 +1,7 @@
 """The GPU code in a compiled library, and which GPUs can run it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,9 +14,12 @@ Support = Literal["native", "jit", "none"]
 LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|cubin|fatbin)$")
 
 # The headers of a plain dump. `--list-elf` will not do: it names an sm_120f cubin sm_120.
-_EMBEDDED = re.compile(r"^Fatbin (elf|ptx) code:\n=+\narch = sm_(\d+)([af]?)$", re.MULTILINE)
+_EMBEDDED = re.compile(
+    r"^Fatbin (elf|ptx) code:\n=+\narch = sm_(\d+)([af]?)\ncode version = \[(\d+),(\d+)\]$",
+    re.MULTILINE,
+)
 # A cubin by itself has no such header, but plain and `f` cubins run on the same GPUs.
-_LISTED = re.compile(r"^(ELF) file .*\.sm_(\d+)([af]?)\.cubin$", re.MULTILINE)
+_LISTED = re.compile(r"^ELF file .*\.sm_(\d+)([af]?)\.cubin$", re.MULTILINE)
 
 
 class Code(NamedTuple):
@@ -26,6 +29,8 @@ class Code(NamedTuple):
     sm: int
     # "a" for one GPU's own features, "f" for its family's, or "".
     suffix: str = ""
+    # For PTX, the version of its instruction set, which the driver must know.
+    isa: tuple[int, int] | None = None
 
     @property
     def name(self) -> str:
@@ -45,15 +50,24 @@ def support(codes: Iterable[Code], sm: int) -> Support:
     return "jit" if all(code.ptx for code in usable) else "native"
 
 
+def jit_isa(codes: Sequence[Code], gpus: Iterable[int]) -> tuple[int, int] | None:
+    """Return the newest PTX version that the driver must compile for one of these GPUs."""
+    needed = [sm for sm in gpus if support(codes, sm) == "jit"]
+    return max((c.isa for c in codes if c.isa and any(map(c.runs_on, needed))), default=None)
+
+
 def device_code(library: Path) -> list[Code] | None:
-    """The library's targets, oldest first: none without GPU code, None if it cannot be read."""
+    """Return the targets, oldest first: none without GPU code, None for an unreadable file."""
     options = ["--list-elf"] if library.suffix == ".cubin" else []
     result = process.run([_cuobjdump(), *options, library.absolute()])
     if result.code:
         host_only = "does not contain device code" in result.err and _is_whole_elf(library)
         return [] if host_only else None
-    found = _EMBEDDED.findall(result.out) + _LISTED.findall(result.out)
-    return sorted({Code(kind == "ptx", int(sm), suffix) for kind, sm, suffix in found})
+    codes = {Code(False, int(sm), suffix) for sm, suffix in _LISTED.findall(result.out)}
+    for kind, sm, suffix, major, minor in _EMBEDDED.findall(result.out):
+        isa = (int(major), int(minor)) if kind == "ptx" else None
+        codes.add(Code(kind == "ptx", int(sm), suffix, isa))
+    return sorted(codes)
 
 
 def _is_whole_elf(library: Path) -> bool:

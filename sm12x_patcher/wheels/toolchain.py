@@ -20,9 +20,9 @@ from sm12x_patcher.trees.target import Target
 from sm12x_patcher.wheels.build_needs import check_needs, output_of
 
 # CUTLASS kernels take several GB each to compile.
-_MEMORY_PER_JOB = 8 << 30
+MEMORY_PER_JOB = 8 << 30
 # Where a stock Spark has the toolkit, without having it on PATH.
-_DEFAULT_CUDA = "/usr/local/cuda"
+DEFAULT_CUDA = "/usr/local/cuda"
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Toolchain:
             f"{cuda}/bin" if cuda else "",
             str(self._python.parent),
             *self._given.get("PATH", os.defpath).split(os.pathsep),
-            f"{_DEFAULT_CUDA}/bin",
+            f"{DEFAULT_CUDA}/bin",
         ]
         self._path = os.pathsep.join(dict.fromkeys(filter(None, folders)))
         # The variable, if any, that makes this build compile nothing.
@@ -148,4 +148,4 @@ def _find_python(python: str | None) -> Path:
 
 def _default_jobs() -> int:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(1, min(os.cpu_count() or 1, memory // _MEMORY_PER_JOB))
+    return max(1, min(os.cpu_count() or 1, memory // MEMORY_PER_JOB))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from sm12x_patcher.diagnosis.shadowing import shadowing_notices
 from sm12x_patcher.diffs.make import make_diff
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
@@ -59,6 +60,8 @@ def apply(
             _write_and_commit(space, plans, patch_set, via, report)
         else:
             _write(space, plans)
+    for part, planned in zip(report.targets, plans, strict=True):
+        part.notices += shadowing_notices(planned.target, planned.patched_paths)
     compiled = [step.fix.id for each in plans for step in each.steps if step.fix.compiled]
     if compiled and not dry_run:
         report.notices.append(f"Only a new build gives these their effect: {', '.join(compiled)}.")

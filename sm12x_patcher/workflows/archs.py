@@ -9,9 +9,10 @@ from msgspec import Struct
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.patchset import Sets, open_sets
 from sm12x_patcher.trees.archives import open_archive
+from sm12x_patcher.trees.environment import is_interpreter
 from sm12x_patcher.trees.opening import named_release, open_targets
 from sm12x_patcher.wheels.choice import fetch_wheel
-from sm12x_patcher.wheels.device_code import LIBRARY_NAME, Support, device_code, support
+from sm12x_patcher.wheels.device_code import LIBRARY_NAME, Support, device_code, jit_isa, support
 from sm12x_patcher.wheels.tags import platform_for
 
 
@@ -21,6 +22,8 @@ class Library(Struct, kw_only=True):
     sm121: Support
     cubin: list[str]
     ptx: list[str]
+    # Of the PTX that the driver must compile for a `jit` GPU, such as "9.0".
+    ptx_version: str | None = None
 
 
 class ArchsReport(Struct, kw_only=True):
@@ -41,31 +44,38 @@ def archs(
     engine: str | None = None,
     index_url: str | None = None,
 ) -> ArchsReport:
-    """A wheel, a package folder or a single library may belong to any project."""
+    """List the GPU code in each library. A wheel, a package or a library may be any project's."""
     report = ArchsReport()
     patch_set = open_sets(patch_set)
     path = None if target is None else Path(target)
     if target is not None and (release := named_release(target, patch_set, engine)):
         path, report.notices = fetch_wheel(*release, platform_for(platform, python), index_url)
-    if path and path.is_file():
+    if path and path.is_file() and not is_interpreter(path):
         found = _in_file(path)
     elif path and (path / "__init__.py").is_file():
         found = _in_package(path.resolve())
     else:
         targets = open_targets(path, patch_set, engine=engine)
-        folders = [one.root / one.prefix / one.engine.package for one in targets if one.root]
+        folders = [
+            one.root / one.real_path(f"{package}/")
+            for one in targets
+            if one.root
+            for package in one.engine.packages
+        ]
         found = (library for folder in folders for library in _in_package(folder))
     for name, file in found:
         if (codes := device_code(file)) is None:
             report.unreadable.append(name)
         elif codes:
+            isa = jit_isa(codes, (120, 121))
             report.libraries.append(
                 Library(
                     path=name,
                     sm120=support(codes, 120),
                     sm121=support(codes, 121),
                     cubin=[code.name for code in codes if not code.ptx],
-                    ptx=[code.name for code in codes if code.ptx],
+                    ptx=list(dict.fromkeys(code.name for code in codes if code.ptx)),
+                    ptx_version="{}.{}".format(*isa) if isa else None,
                 )
             )
         else:
@@ -80,7 +90,7 @@ def _in_package(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _in_file(path: Path) -> Iterator[tuple[str, Path]]:
-    """A wheel's libraries are unpacked one at a time, each in place of the one before."""
+    """Yield a library, or those of a wheel: unpacked one at a time, into one place."""
     if LIBRARY_NAME.search(path.name):
         yield path.name, path
         return

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from sm12x_patcher.diagnosis.findings import KnownError, known_errors
 from sm12x_patcher.diffs.stored import stored_diffs
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.engine import Engine
@@ -36,6 +37,8 @@ class FixInfo(Struct, kw_only=True):
 
 class FixList(Struct):
     fixes: list[FixInfo]
+    # With `grep`: the matching mistakes of an install, which no patch cures.
+    known_errors: list[KnownError] = []
 
 
 def list_fixes(
@@ -45,19 +48,29 @@ def list_fixes(
     grep: str | None = None,
     gpu: str | None = None,
 ) -> FixList:
-    """`grep` is a few words, or a pasted error message of any length."""
+    """List the fixes. `grep` is a few words, or a pasted error message of any length."""
     patch_set, choice = open_sets(patch_set), Choice(gpu=gpu)
     choice.check([])
     engines = [patch_set.engine(engine)] if engine else patch_set.engines
     pairs = [
         (owner, fix) for owner in engines for fix in patch_set.fixes(owner) if choice.shows(fix)
     ]
-    if grep is not None:
-        pairs = [(owner, fix) for owner, fix in pairs if _matches(fix, _plain(grep))]
-    return FixList([_info(patch_set, *pair) for pair in pairs])
+    if grep is None:
+        return FixList([_info(patch_set, *pair) for pair in pairs])
+    fixes = [
+        _info(patch_set, owner, fix)
+        for owner, fix in pairs
+        if _matches(grep, fix.errors, _about(fix))
+    ]
+    known = [
+        one for one in known_errors().values() if _matches(grep, one.errors, [one.id, one.title])
+    ]
+    # General advice is only for an error that no fix has.
+    return FixList(fixes, [one for one in known if one.checked or not fixes])
 
 
 def show(fix: str, *, patch_set: Sets = None, engine: str | None = None) -> FixInfo:
+    """Describe one fix, with its newest diff."""
     patch_set = open_sets(patch_set)
     found = patch_set.find(fix, engine)
     info = _info(patch_set, *found)
@@ -72,12 +85,15 @@ def _info(patch_set: PatchSet, engine: Engine, fix: Fix) -> FixInfo:
     return FixInfo(engine=engine.name, bases=bases, **shared)
 
 
-def _matches(fix: Fix, wanted: str) -> bool:
+def _about(fix: Fix) -> list[str]:
     scopes = (name for site in fix.site for name in as_tuple(site.scope))
-    about = (fix.id, fix.title, fix.symptom, fix.cause, *fix.errors, *fix.upstream, *scopes)
-    return any(wanted in _plain(text) for text in about) or any(
-        _plain(error) in wanted for error in fix.errors
-    )
+    return [fix.id, fix.title, fix.symptom, fix.cause, *fix.upstream, *scopes]
+
+
+def _matches(grep: str, errors: tuple[str, ...], about: list[str]) -> bool:
+    wanted = _plain(grep)
+    is_quoted = any(wanted in _plain(text) for text in (*errors, *about))
+    return is_quoted or any(_plain(error) in wanted for error in errors)
 
 
 def _plain(text: str) -> str:

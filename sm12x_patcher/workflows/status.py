@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from sm12x_patcher.diagnosis.shadowing import shadowing_notices
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import Sets
 from sm12x_patcher.planning.model import Plan, State
@@ -39,3 +40,4 @@ def _add_check(part: TargetReport, context: Context, plan: Plan, strict: bool) -
     if needed := [fix.id for fix in part.fixes if fix.chosen and fix.state is State.NEEDED]:
         part.problems.append(f"Needed: {', '.join(needed)}. Run `sm12x apply`.")
     part.problems += omissions(context, plan, strict=strict)
+    part.notices += shadowing_notices(plan.target, plan.patched_paths)

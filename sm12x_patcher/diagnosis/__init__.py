@@ -1,0 +1,1 @@
+"""Says from an environment's files why its engine will not start. Runs none of its code."""
