@@ -22,6 +22,16 @@ RELEASES = {
         0.5.14 0.5.15 0.5.15.post1 0.5.16 0.5.17 0.5.18 0.5.19 0.5.20 0.5.21 0.5.22 0.5.23 1.0.1
     """.split(),  # noqa: SIM905
 }
+# With the libraries that the engines use.
+ALL_RELEASES = RELEASES | {
+    "flashinfer-python": """
+        0.6.1 0.6.2 0.6.3 0.6.4 0.6.5 0.6.6 0.6.7 0.6.7.post1 0.6.7.post2 0.6.7.post3 0.6.8
+        0.6.8.post1 0.6.9 0.6.10 0.6.10.post1 0.6.11 0.6.11.post1 0.6.11.post2 0.6.11.post3 0.6.12
+        0.6.13 0.6.14 0.6.15 0.6.15.post1 0.6.16 0.6.16.post1 0.6.16.post2 0.6.16.post3
+        0.6.16.post4 0.6.17 0.6.18 0.6.18.post1 0.7.0 0.7.0.post1 0.7.1 0.7.2 0.7.2.post1 0.7.3
+        0.7.4 0.7.6.post1 0.7.7 0.7.8
+    """.split(),  # noqa: SIM905
+}
 
 # Fixed on import, as a test may point SM12X_CACHE elsewhere.
 _UNPACKED = cache_folder() / "unpacked"

@@ -4,7 +4,8 @@ import re
 import shutil
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -12,7 +13,7 @@ from unittest.mock import patch
 import pytest
 
 from tests.behaviour.cases import Case
-from tests.behaviour.lifting import NVIDIA, SM121
+from tests.behaviour.lifting import NVIDIA, SM120, SM121
 from tests.behaviour.vllm_cases import vllm
 
 
@@ -105,6 +106,36 @@ def cuda_archs(tree, paths, gpu):
     return dict(zip(flags, printed.split(), strict=True))
 
 
+def arch_lists(tree, name, cuda):
+    """The lists that the build offers for `name`. Where there are two, CUDA 13's is first."""
+    files = ("CMakeLists.txt", "cmake/external_projects/qutlass.cmake")
+    text = "".join((tree.read(path) or b"").decode() for path in files)
+    lists = re.findall(rf'\(\s*{name}\s+"([^"$]*)"', text)
+    if name == "CUDA_SUPPORTED_ARCHS":
+        return next(one for one in lists if ("11.0" if cuda == 13 else "10.1") in one)
+    for_sm12x = [one for one in lists if "12.0" in one] or lists
+    return for_sm12x[0 if cuda == 13 else -1]
+
+
+def built_for(names, tree, paths, gpu):
+    """What each of the named kernel lists is built for, by CUDA version and target suffix."""
+    script, scenarios = tree.read("cmake/utils.cmake").decode(), list(product((12, 13), SUFFIXES))
+    for cuda, suffix in scenarios:
+        supported = arch_lists(tree, "CUDA_SUPPORTED_ARCHS", cuda)
+        script += f"""
+            extract_unique_cuda_archs_ascending(
+                targets "-gencode arch=compute_{gpu.sm}{suffix},code=sm_{gpu.sm}{suffix}")
+            cuda_archs_loose_intersection(targets "{supported}" "${{targets}}")
+        """
+        for name in names:
+            offered = arch_lists(tree, f"{name}_ARCHS", cuda)
+            script += f'cuda_archs_loose_intersection({name} "{offered}" "${{targets}}")\n'
+        script += 'message("{}")\n'.format(",".join(f"${{{name}}}" for name in names))
+    printed = output_of("cmake", "cmake_minimum_required(VERSION 3.18)\n" + script)
+    return dict(zip(scenarios, printed.split(), strict=True))
+
+
+SUFFIXES = ("", "a", "f")
 MARLIN_RUNS = {(kind, part): True for kind in ("dense", "moe") for part in ("check", "kernels")}
 CASES = [
     Case(
@@ -130,6 +161,31 @@ CASES = [
         {(gpu,): {"detected": "{}.{}".format(*gpu.capability)} for gpu in NVIDIA},
         ("0.16.0", "0.26.0"),
         landed="0.27.0",
+        gpus=NVIDIA,
+    ),
+    Case(
+        "cmake-arch-suffix",
+        partial(built_for, ["SCALED_MM", "FP4", "QUTLASS", "MARLIN_FP8"]),
+        {
+            (SM120,): {(cuda, s): ",".join([f"12.0{s}"] * 4) for cuda in (12, 13) for s in "af"},
+            (SM121,): {(cuda, s): ",".join([f"12.1{s}"] * 4) for cuda in (12, 13) for s in "af"}
+            | {(12, ""): "12.1a,12.1a,12.1a,12.1", (13, ""): "12.0f,12.0f,12.1a,12.1"},
+        },
+        ("0.16.0", "0.18.1"),
+        gpus=NVIDIA,
+    ),
+    Case(
+        "cmake-marlin-sm12x-archs",
+        partial(built_for, ["MARLIN", "MARLIN_BF16", "MARLIN_MOE"]),
+        {
+            (SM120,): {
+                (cuda, s): ",".join([f"12.0{s}"] * 3) for cuda in (12, 13) for s in SUFFIXES
+            },
+            # CUDA 13's list of targets has no 12.1, and SM121 runs code for 12.0.
+            (SM121,): {(12, s): ",".join([f"12.1{s}"] * 3) for s in SUFFIXES}
+            | {(13, s): "12.0,12.0,12.0" for s in SUFFIXES},
+        },
+        ("0.34.0", "0.35.0"),
         gpus=NVIDIA,
     ),
 ]

@@ -1,4 +1,4 @@
-"""Every bundled vLLM and SGLang fix on the real releases."""
+"""Every bundled vLLM, SGLang and FlashInfer fix on the real releases."""
 
 import ast
 
@@ -9,58 +9,102 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.trees.opening import open_target
 from tests.catalog import expected
-from tests.releases import RELEASES, unpacked, working_copy
+from tests.releases import ALL_RELEASES, unpacked, working_copy
 
-EACH_RELEASE = [
-    pytest.param(
-        engine,
-        version,
-        marks=() if version in expected.USUAL[engine] else pytest.mark.exhaustive,
-    )
-    for engine, versions in RELEASES.items()
-    for version in versions
-]
+RECIPES = PatchSet()
+
+
+def opt_ins(engine):
+    return [fix for fix in RECIPES.fixes(RECIPES.engine(engine)) if not fix.default]
+
+
+def each_release():
+    for engine, versions in ALL_RELEASES.items():
+        for version in versions:
+            marks = () if version in expected.USUAL[engine] else pytest.mark.exhaustive
+            yield pytest.param(engine, version, marks=marks)
+
+
+def opt_ins_by_release():
+    """The usual run takes each opt-in once, on the newest of its releases that needs it."""
+    for engine, versions in ALL_RELEASES.items():
+        taken = set()
+        for version in reversed(versions):
+            wanted = expected.states(engine, version)
+            names = [fix.id for fix in opt_ins(engine)]
+            needed = [name for name in names if wanted.get(name) == "needed"]
+            usual = [name for name in needed if name not in taken]
+            if usual and version in expected.USUAL[engine]:
+                taken.update(usual)
+                names = [name for name in names if name not in usual]
+                yield pytest.param(engine, version, usual, id=f"{engine}-{version}")
+            if names:
+                marks = pytest.mark.exhaustive
+                yield pytest.param(
+                    engine, version, names, id=f"{engine}-{version}-rest", marks=marks
+                )
 
 
 def states(report):
     return {fix.id: fix.state for fix in report.targets[0].fixes}
 
 
-@pytest.mark.parametrize(("engine", "version"), EACH_RELEASE)
-def test_states_apply_and_revert(engine, version, tmp_path):
-    recipes = PatchSet()
-    original, fork = unpacked(engine, version), working_copy(engine, version, tmp_path)
-    wanted = expected.states(engine, version)
-    opt_ins = [fix.id for fix in recipes.fixes(recipes.engine(engine)) if not fix.default]
-    assert states(status(fork)) == wanted
+def check_apply_and_revert(engine, version, fork, choice):
+    """Codemod and diff give the same bytes, a second apply does nothing, and revert undoes it."""
+    original, wanted = unpacked(engine, version), expected.states(engine, version)
+    by_diff = plan(open_target(fork, RECIPES), RECIPES, choice, edit=True, via="diff")
+    files = {by_diff.target.real_path(path): new for path, (_, new) in by_diff.changes.items()}
+    first = apply(fork, choice=choice, via="codemod").targets[0]
+    needed = [fix.id for fix in first.fixes if fix.chosen and wanted[fix.id] == "needed"]
+    assert [fix.id for fix in first.fixes if fix.changed] == needed
+    assert {path: (fork / path).read_bytes() for path in files} == files
+    assert first.digest == by_diff.digest(after=True)
 
-    for choice in (Choice(), *(Choice(only=[name]) for name in opt_ins)):
-        by_diff = plan(open_target(fork, recipes), recipes, choice, edit=True, via="diff")
-        files = {by_diff.target.real_path(path): new for path, (_, new) in by_diff.changes.items()}
-        first = apply(fork, choice=choice, via="codemod").targets[0]
-        chosen = [fix.id for fix in first.fixes if fix.chosen]
-        needed = [name for name in chosen if wanted[name] == "needed"]
-        assert [fix.id for fix in first.fixes if fix.changed] == needed
-        assert {path: (fork / path).read_bytes() for path in files} == files
-        assert first.digest == by_diff.digest(after=True)
+    again = apply(fork, choice=choice)
+    assert again.ok
+    assert again.targets[0].digest == first.digest
+    assert not any(fix.changed for fix in again.targets[0].fixes)
+    assert {name: states(again)[name] for name in needed} == dict.fromkeys(needed, "applied")
 
-        again = apply(fork, choice=choice)
-        assert again.ok
-        assert again.targets[0].digest == first.digest
-        assert not any(fix.changed for fix in again.targets[0].fixes)
-        assert {name: states(again)[name] for name in needed} == dict.fromkeys(needed, "applied")
-
-        assert revert(fork).ok
-        for path in files:
-            assert (fork / path).read_bytes() == (original / path).read_bytes() != files[path]
+    assert revert(fork).ok
+    for path in files:
+        assert (fork / path).read_bytes() == (original / path).read_bytes() != files[path]
 
 
-def test_every_fix_has_an_expectation_and_its_landing_on_record():
-    recipes = PatchSet()
-    for engine, fixes in expected.CHANGES.items():
-        recorded = {fix.id: fix.landed_in for fix in recipes.fixes(recipes.engine(engine))}
-        landings = {fix: {new: at for at, new in changes.items()} for fix, changes in fixes.items()}
-        assert recorded == {fix: first.get("landed", "") for fix, first in landings.items()}
+@pytest.mark.parametrize(("engine", "version"), list(each_release()))
+def test_states_and_the_defaults_together(engine, version, tmp_path):
+    fork = working_copy(engine, version, tmp_path)
+    assert states(status(fork)) == expected.states(engine, version)
+    check_apply_and_revert(engine, version, fork, Choice())
+
+
+@pytest.mark.parametrize(("engine", "version", "names"), list(opt_ins_by_release()))
+def test_each_opt_in_alone(engine, version, names, tmp_path):
+    fork = working_copy(engine, version, tmp_path)
+    for name in names:
+        check_apply_and_revert(engine, version, fork, Choice(only=[name]))
+
+
+@pytest.mark.parametrize(
+    "version",
+    [
+        pytest.param(version, marks=() if version == "0.35.0" else pytest.mark.exhaustive)
+        for version in ALL_RELEASES["vllm"]
+    ],
+)
+def test_all_of_vllms_fixes_go_together(version):
+    target = open_target(unpacked("vllm", version), RECIPES)
+    everything = Choice(also=[fix.id for fix in opt_ins("vllm")])
+    planned = plan(target, RECIPES, everything, edit=True, via="codemod")
+    needed = {name for name, state in expected.states("vllm", version).items() if state == "needed"}
+    assert {entry.fix.id for entry in planned.fixes if entry.changes} == needed
+
+
+@pytest.mark.parametrize("engine", ALL_RELEASES)
+def test_every_fix_has_an_expectation_and_its_landing_on_record(engine):
+    recorded = {fix.id: fix.landed_in for fix in RECIPES.fixes(RECIPES.engine(engine))}
+    changes = expected.CHANGES[engine]
+    assert recorded == {name: expected.landing(changes[name]) for name in changes}
 
 
 @pytest.mark.parametrize(
@@ -72,9 +116,8 @@ def test_every_fix_has_an_expectation_and_its_landing_on_record():
     ],
 )
 def test_gates_to_leave_alone_never_change(engine, version, choice):
-    recipes = PatchSet()
-    target = open_target(unpacked(engine, version), recipes)
-    changes = plan(target, recipes, choice, edit=True).changes
+    target = open_target(unpacked(engine, version), RECIPES)
+    changes = plan(target, RECIPES, choice, edit=True).changes
     words = """
         _supports_current_device is_blackwell cutlass_group_gemm_supported support_deep_gemm
         flashinfer_trtllm trtllm_mha _kimi_k3_overrides DEEPGEMM_BLACKWELL trtllm_sparse_decode
