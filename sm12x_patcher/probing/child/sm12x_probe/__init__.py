@@ -23,6 +23,7 @@ __all__ = [
     "Reproduced",
     "Stub",
     "assigned",
+    "attention",
     "call",
     "define_all",
     "gpu",
@@ -147,6 +148,13 @@ def logged(logger: logging.Logger) -> Iterator[list[str]]:
         yield messages
     finally:
         logger.removeHandler(collector)
+
+
+def attention(query: Any, key: Any, value: Any) -> Any:
+    """Return causal attention in plain PyTorch, for tensors of (tokens, heads, size)."""
+    by_head = [tensor.float().transpose(0, 1) for tensor in (query, key, value)]
+    functional = import_module("torch.nn.functional")
+    return functional.scaled_dot_product_attention(*by_head, is_causal=True).transpose(0, 1)
 
 
 def kernel_result(output: Any, reference: Callable[[], Any], tolerance: float = 0.02) -> str:

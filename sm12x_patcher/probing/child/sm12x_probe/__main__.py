@@ -5,6 +5,7 @@ Beside the job file it writes `machine.json`, and `N.json` and `N.log` for each 
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import platform
@@ -27,6 +28,8 @@ from .lazy import EngineFinder
 
 
 def main(job_file: Path) -> None:
+    # Every process here is short, and collecting would copy the pages that the forks share.
+    gc.disable()
     job = json.loads(job_file.read_text())
     scratch = job_file.parent
     move_caches(str(scratch))

@@ -85,6 +85,7 @@ class Source(dict[str, Any]):
         self.running.append(statement)
         try:
             if self._is_reached(statement):
+                self._define_field_types(statement.node)
                 self.execute(statement.node, self.namespace)
         except BaseException as error:
             statement.started = False
@@ -123,17 +124,28 @@ class Source(dict[str, Any]):
                     self.namespace[name] = getattr(module, name)
                     return
 
+    def _define_field_types(self, node: ast.stmt) -> None:
+        """Define what a class's fields name, since `get_type_hints` reads the module's dict."""
+        if not isinstance(node, ast.ClassDef):
+            return
+        for field in node.body:
+            if isinstance(field, ast.AnnAssign):
+                self._define_if_possible(field.annotation)
+
+    def _define_if_possible(self, node: ast.AST) -> None:
+        for part in ast.walk(node):
+            if isinstance(part, ast.Name) and part.id not in self.namespace:
+                # It may need a package that is not here. If it is used, the error comes then.
+                with suppress(Exception):
+                    self.define(part.id)
+
     def _define_kernel_globals(self, node: ast.stmt) -> None:
         """Define what a Triton kernel names, since Triton reads the module's dict directly."""
         for kernel in _outside_definitions(node):
             if not isinstance(kernel, ast.FunctionDef):
                 continue
             if any("jit" in ast.unparse(decorator) for decorator in kernel.decorator_list):
-                for name in {part.id for part in ast.walk(kernel) if isinstance(part, ast.Name)}:
-                    if name not in self.namespace:
-                        # A branch for other hardware may name a package that is not here.
-                        with suppress(ImportError):
-                            self.define(name)
+                self._define_if_possible(kernel)
 
 
 class LazyModule(ModuleType):
@@ -164,13 +176,7 @@ class _LazyLoader(SourceFileLoader):
         return LazyModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        source = vars(module)["__builtins__"] = Source(module, self.path)
-        # `dataclasses` looks for `ClassVar` and its like in the module's dict.
-        for statement in source.statements:
-            node = statement.node
-            is_absolute = isinstance(node, ast.ImportFrom) and not node.level
-            if is_absolute and getattr(node, "module", "") in ("typing", "dataclasses"):
-                source.run(statement)
+        vars(module)["__builtins__"] = Source(module, self.path)
 
 
 class EngineFinder:
