@@ -3,94 +3,151 @@
 import ast
 import re
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
 
 from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.goals import LocatedSite
 from sm12x_patcher.analysis.patterns import Match, find_all, token_of
-from sm12x_patcher.analysis.scenario import SM12X, GpuScenario
-from sm12x_patcher.analysis.source import Module, Project, line_of
+from sm12x_patcher.analysis.scenario import GPUS, SM12X, GpuScenario
+from sm12x_patcher.analysis.source import Function, Module, Project, line_of
 from sm12x_patcher.analysis.values import truth
 from sm12x_patcher.errors import Drift, SiteNotFound
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix, Site, as_tuple
+from sm12x_patcher.trees.tree import Tree
 
 Places = tuple[tuple[str, int], ...]
 MAX_CANDIDATES = 5
 
 
 def locate(project: Project, engine: Engine, site: Site) -> LocatedSite:
+    """Return the site's landmark, or the class that lacks its method. Raises `Drift`."""
     names = as_tuple(site.scope)
-    adds_method = site.edit[0].op == "add_method"
-    owners = [name.rpartition(".")[0] for name in names] if adds_method else names
-    modules = _modules_with(project, engine, site, owners)
+    additions = tuple(edit for edit in site.edit if edit.op == "add_method")
+    classes = [name.rpartition(".")[0] for name in names] if additions else []
+    modules = _modules_with(project, engine, site, classes or names)
     scopes = [(module, scope) for module in modules for scope in _scopes(module, names)]
     spots = [
         LocatedSite(project, engine.gates, site, module, scope, found)
         for module, scope in scopes
         for found in find_all(as_tuple(site.find), [scope])
     ]
-    if adds_method:
+    if additions:
+        adding = replace(site, edit=additions)
         spots += (
-            LocatedSite(project, engine.gates, site, module, owner, Match(owner, {}))
+            LocatedSite(project, engine.gates, adding, module, owner, Match(owner, {}))
             for module in modules
-            for owner in _scopes(module, owners)
+            for owner in _scopes(module, classes)
             if isinstance(owner, ast.ClassDef) and not module.scopes(names)
         )
     if spots:
-        return _the_one(spots)
+        return _only_match(spots)
     if scopes and names:
+        module, scope = scopes[0]
+        reason = f"nothing in {module.scope_of(scope)} matches `{as_tuple(site.find)[0]}`"
         places = ((module.path, line_of(scope)) for module, scope in scopes)
-        raise SiteNotFound(f"{_describe(site)} no longer has `{as_tuple(site.find)[0]}`", places)
-    raise SiteNotFound(f"{_describe(site)} was not found", _nearest(project, engine, site))
+        raise SiteNotFound(reason + _closest_code(site, scope), places)
+    reason = f"{_describe(site)} was not found{_scope_advice(project, site)}"
+    raise SiteNotFound(reason, _nearest(project, engine, site))
 
 
 def _describe(site: Site) -> str:
     return " or ".join(as_tuple(site.scope)) or f"`{as_tuple(site.find)[0]}`"
 
 
+def _closest_code(site: Site, scope: ast.AST) -> str:
+    """Return the end of a message: the code that is most like the pattern, if any is."""
+    pattern = as_tuple(site.find)[0]
+    kinds = ast.Call | ast.Compare | ast.BoolOp | ast.Assign | ast.Return | ast.Attribute
+    pieces = {ast.unparse(node)[:100] for node in ast.walk(scope) if isinstance(node, kinds)}
+    closest = get_close_matches(pattern, pieces, n=1)
+    return f" (the closest is `{closest[0]}`)" if closest else ""
+
+
+def _scope_advice(project: Project, site: Site) -> str:
+    """Return the end of a message: how to write a scope that the site's file has in another way."""
+    names = {name.rpartition(".")[2] for name in as_tuple(site.scope)}
+    for module in _hinted(project, site):
+        for qualified, definition in module.definitions:
+            if qualified.rpartition(".")[2] in names:
+                return f" (its file has {qualified})"
+            inner = ast.walk(definition) if isinstance(definition, Function) else ()
+            if any(isinstance(node, Function) and node.name in names for node in inner):
+                return f" (it is nested, and `scope` takes the outer function, {qualified})"
+    return ""
+
+
 def _scopes(module: Module, names: Sequence[str]) -> list[ast.AST]:
+    """Return the definitions with these names, or the whole module if there are no names."""
     if not names:
         return [module.tree]
     found = module.scopes(names)
     for name in {name for name, _ in found}:
-        if len(twins := [node for other, node in found if other == name]) > 1:
-            places = ((module.path, node.lineno) for node in twins)
-            raise Drift(f"{name} is defined {len(twins)} times", places)
+        definitions = [node for other, node in found if other == name]
+        if len(definitions) > 1:
+            places = ((module.path, node.lineno) for node in definitions)
+            raise Drift(f"{name} is defined {len(definitions)} times", places)
     return [node for _, node in found]
 
 
 def _hinted(project: Project, site: Site) -> list[Module]:
-    return [module for path in as_tuple(site.paths) if (module := project.module(path))]
+    paths = (path for path in as_tuple(site.paths) if path.endswith(".py"))
+    return [module for path in paths if (module := project.module(path))]
 
 
-def _folder(engine: Engine, site: Site) -> str:
-    return next((path.partition("/")[0] for path in as_tuple(site.paths)), engine.package)
+def _folders(tree: Tree, engine: Engine, paths: Iterable[str]) -> list[str]:
+    """Return the top folders to search: those of the paths, or the package if none exists."""
+    folders = sorted({path.partition("/")[0] for path in paths})
+    return [f for f in folders if f == engine.package or tree.paths(f)] or [engine.package]
+
+
+def _search(
+    tree: Tree, tokens: Sequence[str], folder: str, within: str, suffixes: tuple[str, ...]
+) -> list[str]:
+    """Return the files that hold a token. Those outside the glob `within` are not read."""
+    if within == "*":
+        return tree.search(tokens, folder, suffixes)
+    paths = [p for p in tree.paths(folder) if p.endswith(suffixes) and fnmatchcase(p, within)]
+    return _holding(tree, paths, tokens)
+
+
+def _holding(tree: Tree, paths: Sequence[str], tokens: Sequence[str]) -> list[str]:
+    tree.prefetch(paths)
+    words = [token.encode() for token in tokens]
+    return [path for path in paths if any(word in (tree.read(path) or b"") for word in words)]
 
 
 def _modules_with(
-    project: Project, engine: Engine, site: Site, names: Sequence[str] | None = None
+    project: Project, engine: Engine, site: Site, names: Sequence[str]
 ) -> list[Module]:
-    """The files that have the scope: those at the hinted paths, else any in the package."""
-    names = as_tuple(site.scope) if names is None else names
+    """Return the files that define one of the names: the hinted ones, else any in the package.
+
+    Without names, return those that may hold the landmark.
+    """
     tokens = [token_of(name.partition(".")[0]) for name in names]
     tokens = tokens or [token_of(pattern) for pattern in as_tuple(site.find)]
 
-    def holding(paths: Iterable[str]) -> list[Module]:
+    def defining(paths: Iterable[str]) -> list[Module]:
         found = (path for path in paths if _may_define(project.tree.read(path), names, tokens))
         modules = (module for path in found if (module := project.module(path)))
         return [module for module in modules if not names or module.scopes(names)]
 
-    if hinted := holding(as_tuple(site.paths)):
+    hints = as_tuple(site.paths)
+    if hinted := defining(hints):
         return hinted
-    everywhere = project.tree.search(tokens, _folder(engine, site), (".py",))
-    return holding(path for path in everywhere if fnmatchcase(path, site.within))
+    [folder] = _folders(project.tree, engine, hints[:1])
+    return defining(_search(project.tree, tokens, folder, site.within, (".py",)))
 
 
 def _may_define(data: bytes | None, names: Sequence[str], tokens: Sequence[str]) -> bool:
-    """Spares the parsing of files that only use the name."""
-    if data is None or not names:
-        return data is not None and any(token.encode() in data for token in tokens)
+    """Tell from a file's bytes whether it is worth parsing. Most files only use the name."""
+    if data is None:
+        return False
+    if not names:
+        return any(token.encode() in data for token in tokens)
     return any(all(_defines(data, part) for part in name.split(".")) for name in names)
 
 
@@ -100,16 +157,20 @@ def _defines(data: bytes, name: str) -> bool:
     return "*" in name or any(re.search(form % word, data) for form in forms)
 
 
-def _the_one(spots: list[LocatedSite]) -> LocatedSite:
-    """A landmark may stand several times under one gate, and in code that SM12x never runs."""
+def _only_match(spots: list[LocatedSite]) -> LocatedSite:
+    """Return the one match, or raise `Drift`.
+
+    Two kinds of further match leave no doubt. One fails the goal on SM12x and on the GPU `like`
+    too, such as another GPU's branch or a default of `False`. The other is in the same arm of the
+    same gate, where the gate is all that the edit changes.
+    """
     site = spots[0].site
-    if len(spots) > 1 and len({spot.module for spot in spots}) == 1:
-        by_reach = not (site.admit or site.same) and site.exclude in ("", "reached")
-        if by_reach:
-            spots = [spot for spot in spots if spot.gate()] or spots
-        if not (site.exclude or site.same):
-            spots = [spot for spot in spots if _is_live(spot)] or spots
-        if by_reach and spots[0].gate() and len({spot.gate() for spot in spots}) == 1:
+    in_one_file = len({spot.module for spot in spots}) == 1
+    if len(spots) > 1 and in_one_file and not site.same and site.exclude in ("", "reached"):
+        if not site.exclude:
+            spots = [spot for spot in spots if _may_meet_the_goal(spot)] or spots
+        edits_gate = all(edit.op in ("widen", "narrow", "unguard") for edit in site.edit)
+        if edits_gate and not site.admit and _share_one_gate(spots):
             spots = spots[:1]
     if len(spots) > 1:
         places = ((spot.module.path, spot.match.node.lineno) for spot in spots)
@@ -117,33 +178,48 @@ def _the_one(spots: list[LocatedSite]) -> LocatedSite:
     return spots[0]
 
 
-def _is_live(spot: LocatedSite) -> bool:
-    return any(spot.answer(frame) is not False for sm in SM12X for frame in spot.frames(sm))
+def _may_meet_the_goal(spot: LocatedSite) -> bool:
+    frames = (frame for sm in {*SM12X, spot.site.like} for frame in spot.frames(sm))
+    return any(spot.answer(frame) is not False for frame in frames)
+
+
+def _gpus_reaching(spot: LocatedSite) -> frozenset[int]:
+    return frozenset(
+        sm for sm in GPUS if any(spot.ask("reached", f) is not False for f in spot.frames(sm))
+    )
+
+
+def _share_one_gate(spots: list[LocatedSite]) -> bool:
+    arms = {(spot.gate(), _gpus_reaching(spot)) for spot in spots}
+    return len(arms) == 1 and spots[0].gate() is not None
 
 
 def _nearest(project: Project, engine: Engine, site: Site) -> Places:
-    """Where the landmark stands now, outside its scope."""
+    """Return the best candidates for a site whose scope is gone."""
     modules = _hinted(project, site)
     found = [
-        (m.path, hit.node.lineno)
-        for m in modules
-        for hit in find_all(as_tuple(site.find), [m.tree])
+        (module.path, hit.node.lineno)
+        for module in modules
+        for hit in find_all(as_tuple(site.find), [module.tree])
     ]
     if found or not as_tuple(site.scope):
         return tuple(found)
     tokens = [name.rpartition(".")[0] or name for name in as_tuple(site.scope)]
-    for path in project.tree.search(tokens, _folder(engine, site), (".py",)):
-        lines = enumerate((project.tree.read(path) or b"").splitlines(), 1)
-        found += [(path, n) for n, line in lines if any(t.encode() in line for t in tokens)][:1]
+    [folder] = _folders(project.tree, engine, as_tuple(site.paths)[:1])
+    for path in _search(project.tree, tokens, folder, site.within, (".py",)):
+        data = project.tree.read(path) or b""
+        first = min(data.find(token.encode()) for token in tokens if token.encode() in data)
+        found.append((path, data.count(b"\n", 0, first) + 1))
     return tuple(found) or tuple((module.path, 1) for module in modules)
 
 
-def stray_split(project: Project, engine: Engine, site: Site) -> Places:
-    """For a site that may be missing: tests near its old place that still part the two GPUs."""
+def stray_splits(project: Project, engine: Engine, site: Site) -> Places:
+    """Return the tests near a missing site's old place that still part SM120 from SM121."""
+    names = as_tuple(site.scope)
     places = []
-    for module in _modules_with(project, engine, site) or _hinted(project, site):
+    for module in _modules_with(project, engine, site, names) or _hinted(project, site):
         landmarks = find_all(as_tuple(site.find), [module.tree])
-        scopes = [node for _, node in module.scopes(as_tuple(site.scope))] + [
+        scopes = [node for _, node in module.scopes(names)] + [
             module.function_of(found.node) or module.statement_of(found.node) for found in landmarks
         ]
         frames = [Frame.of(GpuScenario(project, engine.gates, sm), module) for sm in SM12X]
@@ -162,21 +238,21 @@ def _parts_the_two(node: ast.expr, frames: list[Frame]) -> bool:
 
 
 def has_feature(project: Project, engine: Engine, fix: Fix) -> bool:
-    feature = fix.feature
+    """Tell whether the tree has what the fix concerns. A fix that names nothing always does."""
+    feature, tree = fix.feature, project.tree
     if feature is None:
         return True
     tokens = as_tuple(feature.text)
-    paths = tuple(path for site in fix.sites for path in as_tuple(site.paths))
-    if feature.scope:
-        modules = _modules_with(project, engine, Site(paths=paths, scope=feature.scope))
-        scopes = (node for module in modules for _, node in module.scopes(as_tuple(feature.scope)))
-        # 12 is no sign of itself in 128, nor in 12.8.
+    site_paths = tuple(path for site in fix.sites for path in as_tuple(site.paths))
+    paths = (*as_tuple(feature.paths), *site_paths)
+    if names := as_tuple(feature.scope):
+        modules = _modules_with(project, engine, Site(paths=paths, within=feature.within), names)
+        scopes = (node for module in modules for _, node in module.scopes(names))
+        # The text "12" must not be found in 128, nor in 12.8.
         sign = re.compile(rf"(?<!\d)(?:{'|'.join(map(re.escape, tokens))})(?!\.?\d)")
         return any(sign.search(ast.unparse(scope)) for scope in scopes)
-    project.tree.prefetch(paths)
-    near = [token.encode() for token in (*tokens, *as_tuple(feature.in_paths))]
-    if any(token in (project.tree.read(path) or b"") for path in paths for token in near):
+    if _holding(tree, paths, (*tokens, *as_tuple(feature.in_paths))):
         return True
     suffixes = tuple({"." + path.rpartition(".")[2] for path in paths} or {".py"})
-    folders = sorted({path.partition("/")[0] for path in paths} or {engine.package})
-    return any(project.tree.search(tokens, folder, suffixes) for folder in folders)
+    folders = _folders(tree, engine, paths)
+    return any(_search(tree, tokens, folder, feature.within, suffixes) for folder in folders)

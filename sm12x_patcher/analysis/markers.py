@@ -2,15 +2,33 @@
 
 import re
 
-_ANY = r"(?:#|//) ?sm12x: [\w.-]+"
+from sm12x_patcher.analysis.lexing import comments_and_strings, language_of, line_at
+
+# The last form is for a line of a macro, where `//` would swallow the backslash.
+_ANY = r"(?:(?:#|//) ?sm12x: [\w.-]+|/\* sm12x: [\w.-]+ \*/)"
 
 
 def marker(fix_id: str, comment: str = "#") -> str:
     return f"{comment} sm12x: {fix_id}"
 
 
+def _pattern(fix_id: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:#|//|/\*) ?sm12x: {re.escape(fix_id)}(?![\w.-])")
+
+
 def has_marker(text: str, fix_id: str) -> bool:
-    return re.search(rf"(?:#|//) ?sm12x: {re.escape(fix_id)}(?![\w.-])", text) is not None
+    """Tell whether the marker's words are in a piece of text, be it in a comment or not."""
+    return _pattern(fix_id).search(text) is not None
+
+
+def marker_lines(path: str, text: str, fix_id: str) -> set[int]:
+    """Return the lines of a whole file on which the marker stands in a comment."""
+    if not has_marker(text, fix_id):
+        return set()
+    comments, _ = comments_and_strings(text, language_of(path))
+    pattern = _pattern(fix_id)
+    markers = (found for comment in comments for found in pattern.finditer(text, *comment))
+    return {line_at(text, found.start()) for found in markers}
 
 
 def strip_markers(text: str) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sm12x_patcher.patchsets.syntax import HOLE, parse_pattern
+from sm12x_patcher.patchsets.syntax import HOLE, is_ellipsis, parse_pattern
 
 Captures = dict[str, ast.expr]
 
@@ -16,11 +16,13 @@ class Match(NamedTuple):
 
 
 def match(pattern: str, node: ast.AST) -> Captures | None:
+    """Return what the pattern's `$names` stand for, or None if the node is of another form."""
     captures: Captures = {}
-    return captures if _same(parse_pattern(pattern), node, captures, loose=True) else None
+    return captures if _same(parse_pattern(pattern), node, captures, any_owner=True) else None
 
 
 def find_all(patterns: Sequence[str], roots: Iterable[ast.AST]) -> Iterator[Match]:
+    """Yield each node below the roots that matches one of the patterns."""
     parsed = [parse_pattern(pattern) for pattern in patterns]
     for root in roots:
         for node in ast.walk(root):
@@ -28,67 +30,101 @@ def find_all(patterns: Sequence[str], roots: Iterable[ast.AST]) -> Iterator[Matc
                 continue
             for pattern in parsed:
                 captures: Captures = {}
-                if _same(pattern, node, captures, loose=True):
+                if _same(pattern, node, captures, any_owner=True):
                     yield Match(node, captures)
                     break
 
 
 def token_of(pattern: str) -> str:
-    """A word that any file with a match must hold."""
+    """Return a word that any file with a match must hold."""
     return max(re.findall(r"(?<![$\w])\w+", pattern), key=len, default="")
 
 
 def glob(pattern: str, text: str) -> bool:
-    """Only `*` is special, since brackets are common in code."""
+    """Tell whether the text matches. Only `*` is special, since brackets are common in code."""
     if "*" not in pattern:
         return pattern == text
     return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text, re.S) is not None
 
 
-def _same(pattern: Any, node: Any, captures: Captures, loose: bool = False) -> bool:
+def _same(pattern: Any, node: Any, captures: Captures, any_owner: bool = False) -> bool:
+    """Match and fill in `captures`. With `any_owner`, `name` also matches `owner.name`."""
     match pattern, node:
         case ast.Name(id=name), ast.expr() if name.startswith(HOLE):
             name = name.removeprefix(HOLE)
-            return name == "_" or ast.dump(captures.setdefault(name, node)) == ast.dump(node)
-        case ast.Name(), ast.Attribute() if loose:
+            return name == "_" or _same_code(captures.setdefault(name, node), node)
+        case ast.Name(), ast.Attribute() if any_owner:
             return bool(pattern.id == node.attr)
         case ast.Constant(value=str(text)), ast.Constant(value=str(found)):
             return glob(text, found)
         case ast.Constant(value=str(text)), ast.JoinedStr() if "*" in text:
-            return glob(text, ast.unparse(node))
+            return glob(text, ast.unparse(node)) or glob(text, _text_of(node))
         case ast.Assign(targets=[target]), ast.AnnAssign():
             return _same([target, pattern.value], [node.target, node.value], captures)
         case ast.Call(), ast.Call():
             return _same_call(pattern, node, captures)
         case ast.Dict(), ast.Dict():
             items = list(zip(node.keys, node.values, strict=True))
-            return _among(zip(pattern.keys, pattern.values, strict=True), items, captures)
+            return _all_among(zip(pattern.keys, pattern.values, strict=True), items, captures)
+        case ast.If(body=[body], orelse=[]), ast.If() if is_ellipsis(body):
+            return _same(pattern.test, node.test, captures)
+        case ast.Subscript(slice=ast.Tuple() as wanted), ast.Subscript(slice=ast.Tuple() as index):
+            # Here `...` is Python's own.
+            pairs = zip([pattern.value, *wanted.elts], [node.value, *index.elts], strict=False)
+            return len(wanted.elts) == len(index.elts) and all(_same(*p, captures) for p in pairs)
         case ast.AST(), _:
             fields = (field for field in pattern._fields if field not in ("ctx", "kind"))
             return type(pattern) is type(node) and all(
                 _same(getattr(pattern, field), getattr(node, field), captures) for field in fields
             )
         case (list() | tuple(), list() | tuple()):
-            return len(pattern) == len(node) and all(
-                _same(*pair, captures) for pair in zip(pattern, node, strict=True)
-            )
+            return _same_items(pattern, node, captures)
     return type(pattern) is type(node) and bool(pattern == node)
 
 
-def _same_call(pattern: ast.Call, node: ast.Call, captures: Captures) -> bool:
-    last = pattern.args[-1] if pattern.args else None
-    is_open = isinstance(last, ast.Constant) and last.value is Ellipsis
-    wanted = pattern.args[:-1] if is_open else pattern.args
-    keywords = [(keyword.arg, keyword.value) for keyword in node.keywords]
-    return (
-        _same(pattern.func, node.func, captures, loose=True)
-        and _same(wanted, node.args[: len(wanted)] if is_open else node.args, captures)
-        and (is_open or len(pattern.keywords) == len(keywords))
-        and _among(((k.arg, k.value) for k in pattern.keywords), keywords, captures)
+def _text_of(string: ast.JoinedStr) -> str:
+    """Return what stands between the quotes of an f-string."""
+    return "".join(
+        str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part)
+        for part in string.values
     )
 
 
-def _among(wanted: Iterable[Any], items: Sequence[Any], captures: Captures) -> bool:
+def _same_code(one: ast.expr, other: ast.expr) -> bool:
+    """Tell whether two expressions are written alike, be they read or assigned to."""
+    return one is other or ast.unparse(one) == ast.unparse(other)
+
+
+def _same_items(wanted: Sequence[Any], items: Sequence[Any], captures: Captures) -> bool:
+    """Match a list of arguments, operands or statements, in which `...` is any number of them."""
+    gap = next((index for index, item in enumerate(wanted) if is_ellipsis(item)), None)
+    if gap is None:
+        return len(wanted) == len(items) and all(
+            _same(*pair, captures) for pair in zip(wanted, items, strict=True)
+        )
+    if not _same_items(wanted[:gap], items[:gap], captures):
+        return False
+    for resume in range(gap, len(items) + 1):
+        trial = dict(captures)
+        if _same_items(wanted[gap + 1 :], items[resume:], trial):
+            captures.update(trial)
+            return True
+    return False
+
+
+def _same_call(pattern: ast.Call, node: ast.Call, captures: Captures) -> bool:
+    allows_more = any(map(is_ellipsis, pattern.args))
+    keywords = [(keyword.arg, keyword.value) for keyword in node.keywords]
+    return (
+        _same(pattern.func, node.func, captures, any_owner=True)
+        and _same_items(pattern.args, node.args, captures)
+        and (allows_more or len(pattern.keywords) == len(keywords))
+        and _all_among(((k.arg, k.value) for k in pattern.keywords), keywords, captures)
+    )
+
+
+def _all_among(wanted: Iterable[Any], items: Sequence[Any], captures: Captures) -> bool:
+    """Tell whether each wanted key and value is among the items, in any order."""
     for pair in wanted:
         found = next((item for item in items if _same(pair, item, dict(captures))), None)
         if found is None:

@@ -6,10 +6,15 @@ from sm12x_patcher.patchsets.engine import Strict
 
 Gpu = Literal["sm120", "sm121"]
 Words = str | tuple[str, ...]
+# The files that are searched for a text site.
+TEXT_SUFFIXES = (
+    *(".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".inl"),
+    *(".cmake", "CMakeLists.txt"),
+)
 
 
 def as_tuple(words: Words) -> tuple[str, ...]:
-    """The values of a key that takes one string or several."""
+    """Return the values of a key that takes one string or several."""
     return (words,) if isinstance(words, str) else words
 
 
@@ -66,6 +71,9 @@ class Feature(Strict, frozen=True, kw_only=True):
 
     text: Words
     scope: Words = ()
+    # Files to try before those of the sites, and a glob that limits the search after that.
+    paths: Words = ()
+    within: str = "*"
     # Text that is a sign only in the files that the sites name.
     in_paths: Words = ()
 

@@ -11,11 +11,12 @@ _HOLES = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|\$(\w+)""")
 
 
 def with_holes(code: str) -> str:
-    """The code as valid Python: each `$name` becomes an ordinary name."""
+    """Return the code as valid Python, in which each `$name` is an ordinary name."""
     return _HOLES.sub(lambda found: found[1] or HOLE + found[2], dedent(code).strip())
 
 
 def holes(code: str) -> set[str]:
+    """Return the names that the code writes with a `$`."""
     return {name for _, name in _HOLES.findall(code) if name}
 
 
@@ -27,6 +28,13 @@ def parse_block(code: str) -> ast.Module:
 @cache
 def parse_expression(code: str) -> ast.expr:
     return ast.parse(f"({with_holes(code)}\n)", mode="eval").body
+
+
+def is_ellipsis(node: object) -> bool:
+    """Tell whether a node is `...`, as an expression or as a statement."""
+    if isinstance(node, ast.Expr):
+        node = node.value
+    return isinstance(node, ast.Constant) and node.value is Ellipsis
 
 
 def parse_pattern(code: str) -> ast.expr | ast.stmt:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Example, Fix, Site, as_tuple
+from sm12x_patcher.patchsets.idle_keys import idle_keys
 from sm12x_patcher.planning.codemod import check_other_gpus, run_codemod
 from sm12x_patcher.planning.inspection import inspect
 from sm12x_patcher.planning.model import State, new_bytes
@@ -16,13 +17,16 @@ from sm12x_patcher.trees.tree import MemoryTree
 
 
 def failed_examples(engine: Engine, fix: Fix) -> Iterator[str]:
+    """Yield what is wrong with a recipe on any tree: failed examples, and keys with no effect."""
+    for key, reason in idle_keys(engine, fix):
+        yield f"{fix.id}: key '{key}' has no effect: {reason}."
     for number, example in enumerate(fix.example, 1):
         if fault := _fault(engine, fix, example):
             yield f"{fix.id}: example {number} {fault}"
 
 
 def _fault(engine: Engine, fix: Fix, example: Example) -> str | None:
-    """An example is one file with one site, so the rest of the recipe is put aside."""
+    """Return how an example fails, or None. It is one file, so the other sites are left out."""
     site = fix.sites[example.site - 1]
     feature = fix.feature if example.state == "absent" else None
     if isinstance(site, Site):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
-from sm12x_patcher.analysis.locate import MAX_CANDIDATES, has_feature, locate, stray_split
-from sm12x_patcher.analysis.markers import has_marker
+from sm12x_patcher.analysis.locate import MAX_CANDIDATES, has_feature, locate, stray_splits
+from sm12x_patcher.analysis.site_markers import markers_near, may_mark_the_edit
 from sm12x_patcher.analysis.sites import SiteResult, judge
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.analysis.textsites import TextSiteResult, judge_text
@@ -23,15 +23,22 @@ AnySite = Site | TextSite
 
 @dataclass(frozen=True)
 class Finding:
+    """One site that was found and judged."""
+
     site: AnySite
     verdict: SiteResult | TextSiteResult
     place: Place
     broken: bool
+    # Whether our marker stands on the site's edit.
     marked: bool
+    # The lines of the fix's markers around the site. Some may be those of another site.
+    markers: frozenset[int]
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """A recipe's state, with the sites that were judged and those that could not be."""
+
     fix_plan: FixPlan
     findings: tuple[Finding, ...] = ()
     errors: tuple[tuple[AnySite, Drift], ...] = ()
@@ -47,10 +54,15 @@ def drift_if_too_complex() -> Iterator[None]:
         yield
     except (TooComplex, RecursionError) as error:
         raise Drift("the code is too tangled to evaluate") from error
+    except ValueError as error:
+        # Python refuses to write out a number with thousands of digits.
+        if "integer string conversion" not in str(error):
+            raise
+        raise Drift("the code has a number that is too long to evaluate") from error
 
 
 def inspect(target: Target, fix: Fix, project: Project | None = None) -> Inspection:
-    """Several fixes on one tree are quicker with one `project` of it."""
+    """Return a recipe's state. Several fixes on one tree are quicker with one `project` of it."""
     if fix.compiled and not target.has_sources:
         reason = "It changes compiled code, and this target has no sources."
         return Inspection(FixPlan(fix, State.NEEDS_SOURCE, reason))
@@ -71,6 +83,7 @@ def inspect(target: Target, fix: Fix, project: Project | None = None) -> Inspect
             findings += examine(project, target, fix, site)
         except Drift as drift:
             errors.append((site, drift))
+    errors += _stale_markers(findings)
     replaced = {
         name for f in findings if isinstance(f.site, Site) for name in as_tuple(f.site.replaces)
     }
@@ -83,44 +96,66 @@ def inspect(target: Target, fix: Fix, project: Project | None = None) -> Inspect
         sign = as_tuple(fix.feature.text)[0]
         reason = f"version {target.version} is known to have the feature, but `{sign}` is gone"
         places = (finding.place for finding in findings)
-        return Inspection(drifted(fix, [*(t for _, t in errors), Drift(reason, places)]))
+        return Inspection(drifted(fix, [*(drift for _, drift in errors), Drift(reason, places)]))
     return Inspection(_conclude(fix, findings, errors), tuple(findings), tuple(errors))
 
 
 def examine(project: Project, target: Target, fix: Fix, site: AnySite) -> list[Finding]:
+    """Find and judge one site. Only a text site with `every` has several findings."""
     with drift_if_too_complex():
         if isinstance(site, TextSite):
             return [
-                Finding(site, v, Place(v.path, v.line), bool(v.broken), has_marker(v.text, fix.id))
-                for v in judge_text(project, site)
+                Finding(site, r, Place(r.path, r.line), bool(r.broken), bool(r.markers), r.markers)
+                for r in judge_text(project, site, fix.id)
             ]
         spot = locate(project, target.engine, site)
-        marked = has_marker(spot.module.text, fix.id)
-        verdict = judge(spot, marked)
-        place = Place(spot.module.path, verdict.line)
-        if verdict.proposal and has_marker(spot.module.source_of(spot.scope), fix.id):
-            raise Drift("our comment is here, but the code no longer agrees with it", [place])
-        return [Finding(site, verdict, place, verdict.proposal is not None, marked)]
+        markers = frozenset(markers_near(spot, fix.id))
+        marked = any(may_mark_the_edit(spot, line) for line in markers)
+        result = judge(spot, marked)
+        place = Place(spot.module.path, result.line)
+        return [Finding(site, result, place, result.proposal is not None, marked, markers)]
+
+
+def _stale_markers(findings: list[Finding]) -> Iterator[tuple[AnySite, Drift]]:
+    """Yield each broken site that has more markers around it than the mended sites account for."""
+    for finding in findings:
+        if not (finding.broken and finding.markers):
+            continue
+        mended = [
+            other
+            for other in findings
+            if other.marked
+            and not other.broken
+            and other.place.path == finding.place.path
+            and other.markers & finding.markers
+        ]
+        if len(finding.markers) > len(mended):
+            reason = "our comment is here, but the code no longer agrees with it"
+            yield finding.site, Drift(reason, [finding.place])
 
 
 def _unless_excused(
     project: Project, target: Target, site: AnySite, drift: Drift, replaced: set[str]
 ) -> Drift | None:
-    """Some sites exist in some versions only. One that is missing must have left no trace."""
+    """Return a site's drift, or None if the site may be missing and has left no split behind."""
     may_be_missing = site.optional or (isinstance(site, Site) and site.name in replaced)
     if not may_be_missing or not isinstance(drift, SiteNotFound) or isinstance(drift, Unparsable):
         return drift
+    if isinstance(site, TextSite):
+        return None
     try:
         with drift_if_too_complex():
-            strays = stray_split(project, target.engine, site) if isinstance(site, Site) else ()
+            strays = stray_splits(project, target.engine, site)
     except Drift as further:
         return further
     return Drift(f"{drift}, yet a test there parts SM120 from SM121", strays) if strays else None
 
 
 def _conclude(fix: Fix, findings: list[Finding], errors: list[tuple[AnySite, Drift]]) -> FixPlan:
-    if errors or not findings:
-        return drifted(fix, [t for _, t in errors] or [Drift("none of its sites was found")])
+    if errors:
+        return drifted(fix, [drift for _, drift in errors])
+    if not findings:
+        return drifted(fix, [Drift("none of its sites was found")])
     places = tuple(dict.fromkeys(finding.place for finding in findings))
     if broken := {finding.place for finding in findings if finding.broken}:
         done = len(places) - len(broken)
