@@ -16,8 +16,9 @@ from sm12x_patcher.trees.target import Target
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:$|[\[(<>=!~@;])")
 _HEADER = re.compile(r"(?im)^(Requires-Dist:[ \t]*)(.*?(?:\n[ \t].*?)*)(\r?\n|\Z)")
-# A line of a requirements file, with those that continue it, and its comment.
-_LINE = re.compile(r"(?m)^([ \t]*)((?:[^#\n]|(?<=\S)#|(?<=\\)\n|(?<=\\\r)\n)*?)([ \t]+#.*|\r?)$\n?")
+# A line of a requirements file, with the lines that continue it.
+_LINE = re.compile(r"(?:.*\\\r?\n)*.*\n?")
+_COMMENT = re.compile(r"(?:^|\s)#")
 
 
 class RequirementEdits:
@@ -79,8 +80,9 @@ class RequirementEdits:
 
     def _edit_list(self, text: str) -> str:
         def edit(line: re.Match[str]) -> str:
-            new = self._edited(line[2])
-            return "" if new is None else line[0].replace(line[2], new, 1)
+            old = _COMMENT.split(line[0])[0].strip()
+            new = self._edited(old)
+            return "" if new is None else line[0].replace(old, new, 1)
 
         return _LINE.sub(edit, text)
 

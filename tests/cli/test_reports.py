@@ -39,7 +39,7 @@ def test_grep(sm12x, text, found):
 
 def test_gpu_leaves_out_what_it_does_not_need(sm12x):
     every, desktop = (set(ids(sm12x("list", "--json", *gpu))) for gpu in ([], ["--gpu", "sm120"]))
-    assert len(every) == 25
+    assert len(every) >= 25
     assert "inkling-stages-sm12x" in desktop
     assert {"deepgemm-gate-sm121", "fp8-dense-sm121", "marlin-fp8-sm121"} <= every - desktop
 

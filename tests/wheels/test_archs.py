@@ -83,6 +83,10 @@ def test_libraries_built_by_nvcc(sm12x, site, tmp_path, kind):
     files = {f"vllm/{file.name}": file.read_bytes() for file in (site / "vllm").iterdir()}
     targets = {"wheel": make_wheel(tmp_path, files=files), "site-packages": site}
     report = sm12x("archs", targets.get(kind, site / "vllm"), "--json").json
+    for library in report["libraries"]:
+        version = library.pop("ptx_version")
+        assert (version is not None) == ("jit" in (library["sm120"], library["sm121"]))
+        assert version is None or float(version) >= 8.7
     assert report["libraries"] == EXPECTED
     assert report["host_only"] == ["vllm/host.so"]
 
