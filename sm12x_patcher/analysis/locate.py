@@ -54,6 +54,12 @@ def locate(project: Project, engine: Engine, site: Site) -> LocatedSite:
     raise SiteNotFound(reason, _nearest(project, engine, site))
 
 
+def has_scope(project: Project, engine: Engine, site: Site) -> bool:
+    """Tell whether any file that the site may be in defines its scope."""
+    names = as_tuple(site.scope)
+    return bool(names and _modules_with(project, engine, site, names))
+
+
 def _describe(site: Site) -> str:
     return " or ".join(as_tuple(site.scope)) or f"`{as_tuple(site.find)[0]}`"
 

@@ -1,4 +1,4 @@
-"""The last check on new Python text: it compiles, and no name has become undefined."""
+"""The last check on new Python text: it compiles, and has no new undefined name or import cycle."""
 
 import ast
 import re
@@ -6,51 +6,77 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from sm12x_patcher.analysis.import_cycles import new_cycle
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.text import decode, parse_python
-from sm12x_patcher.trees.tree import Tree
+from sm12x_patcher.trees.tree import Overlay, Tree
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
+def check_changes(changes: Mapping[str, bytes | None], tree: Tree) -> None:
+    """Raise `Drift` if the new contents are unsound. Every fix's changes pass through here."""
+    deleted = [tree.read(path) for path, data in changes.items() if data is None]
+    for path, data in changes.items():
+        before = tree.read(path)
+        # A new file may be a renamed one, which is judged against its old self.
+        originals = [None, *deleted] if before is None else [before]
+        reasons = [why_invalid(path, original, data) for original in originals]
+        if all(reasons):
+            raise Drift("the result is refused", subject=reasons[0] or "", places=[(path, 1)])
+    after = Overlay(tree, changes)
+    for path in changes:
+        # A cycle through a new file also passes through the old file that now imports it.
+        is_old_module = path.endswith(".py") and tree.read(path) is not None
+        if is_old_module and (cycle := new_cycle(path, tree, after)):
+            subject = f"a new import would make the cycle {' -> '.join(cycle)}"
+            raise Drift("the result is refused", subject=subject, places=[(path, 1)])
+
+
 def why_invalid(path: str, before: bytes | None, after: bytes | None) -> str | None:
-    """Why the new text is refused, or None. Faults that the old text had are not counted."""
+    """Return why the new text is refused, or None. Faults that the old text had do not count."""
     if after is None or before == after or not path.endswith(".py"):
         return None
+    before = before or b""
+    unbound = _maybe_unbound(before, after)
     try:
-        new = _undefined(path, after, before or b"")
+        new = _undefined_names(path, after, before, unbound)
     except _UNREADABLE as error:
-        if _baseline(path, before, after) is None:
+        if _undefined_before(path, before, after, unbound) is None:
             return None
         line = getattr(error, "lineno", None) or 1
         return f"{path} would no longer parse: {getattr(error, 'msg', error)} at line {line}"
-    if new and (names := sorted(new - (_baseline(path, before, after) or Counter()))):
-        return f"{path} would use {', '.join(map(repr, names))} undefined"
-    return None
+    if not new:
+        return None
+    old = _undefined_before(path, before, after, unbound) or Counter()
+    names = sorted(new - old)
+    return f"{path} would use {', '.join(map(repr, names))} undefined" if names else None
 
 
-def _baseline(path: str, before: bytes | None, after: bytes) -> Counter[str] | None:
+def _undefined_before(
+    path: str, before: bytes, after: bytes, unbound: set[str]
+) -> Counter[str] | None:
+    """Return the old text's undefined names, or None if it does not compile."""
     try:
-        return _undefined(path, before or b"", after, _lost(before or b"", after))
+        return _undefined_names(path, before, after, unbound)
     except _UNREADABLE:
         return None
 
 
-def _undefined(path: str, data: bytes, other: bytes, lost: set[str] | None = None) -> Counter[str]:
-    """The undefined names in the parts of `data` that can differ in meaning from `other`."""
+def _undefined_names(path: str, data: bytes, other: bytes, unbound: set[str]) -> Counter[str]:
+    """Count the undefined names in the parts of `data` that can differ in meaning from `other`."""
     from pyflakes import checker, messages
 
     with warnings.catch_warnings(action="ignore"):
         module = ast.parse(data, path)
-        watched = {"global", *(_lost(other, data) if lost is None else lost)}
-        mentions = re.compile(rf"\b(?:{'|'.join(watched)})\b".encode())
+        affected = re.compile(rf"\b(?:{'|'.join({'global', *unbound})})\b".encode())
         lines = data.splitlines(keepends=True)
         for node in _outside_functions(module):
             if isinstance(node, _FUNCTIONS):
-                # pyflakes takes several times longer than the parser, so it gets only these.
+                # pyflakes is several times slower than the parser, so unchanged bodies are cut.
                 text = b"".join(lines[node.lineno - 1 : node.end_lineno])
-                if _ends_alike(text, other, node.col_offset) and not mentions.search(text):
+                if _has_function(other, text, node.col_offset) and not affected.search(text):
                     node.body = [ast.copy_location(ast.Pass(), node.body[0])]
         compile(module, path, "exec", dont_inherit=True)
     kinds = (messages.UndefinedName, messages.UndefinedLocal, messages.UndefinedExport)
@@ -58,15 +84,15 @@ def _undefined(path: str, data: bytes, other: bytes, lost: set[str] | None = Non
     return Counter(message.message_args[0] for message in found if isinstance(message, kinds))
 
 
-def _ends_alike(function: bytes, other: bytes, indent: int) -> bool:
-    """Whether `other` holds this function, with no more lines in its body."""
-    start = other.find(function)
+def _has_function(data: bytes, function: bytes, indent: int) -> bool:
+    """Tell whether a file holds this very function, with no more lines in its body."""
+    start = data.find(function)
     more = re.compile(rb"(?:[ \t\r]*(?:#.*)?\n)*+[ \t]{%d}" % (indent + 1))
-    return start >= 0 and not more.match(other, start + len(function))
+    return start >= 0 and not more.match(data, start + len(function))
 
 
-def _lost(before: bytes, after: bytes) -> set[str]:
-    """The words on removed lines outside functions: the names that may have lost their binding."""
+def _maybe_unbound(before: bytes, after: bytes) -> set[str]:
+    """Return the words on the lines that were removed outside functions."""
     old = before.splitlines()
     gone = Counter(old) - Counter(after.splitlines())
     if not gone:
@@ -84,20 +110,9 @@ def _lost(before: bytes, after: bytes) -> set[str]:
 
 
 def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield the statements below a node, but none of those in a function's body."""
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
             yield child
             if not isinstance(child, _FUNCTIONS):
                 yield from _outside_functions(child)
-
-
-def check_changes(changes: Mapping[str, bytes | None], tree: Tree) -> None:
-    """Raise `Drift` if the new contents are unsound. Every fix's changes pass through here."""
-    deleted = [tree.read(path) for path, data in changes.items() if data is None]
-    for path, data in changes.items():
-        before = tree.read(path)
-        # A new file may be a renamed one, which is judged against its old self.
-        originals = [None, *deleted] if before is None else [before]
-        reasons = [why_invalid(path, original, data) for original in originals]
-        if all(reasons):
-            raise Drift("the result is refused", subject=reasons[0] or "", places=[(path, 1)])

@@ -33,12 +33,12 @@ class Buffer:
         return self._data[slice(*self._line_span(node))].decode()
 
     def indent_of(self, node: ast.stmt) -> str | None:
-        """None for a statement that does not begin its line."""
+        """Return a statement's indentation, or None if it does not begin its line."""
         before = self._lines[node.lineno - 1][: node.col_offset].decode()
         return None if before.strip() else before
 
     def operand_indent(self, node: ast.expr) -> str | None:
-        """The indentation of a line that is `and node` or `or node`, inside brackets."""
+        """Return the indentation of a line that is `and node` or `or node`, inside brackets."""
         before = self._lines[node.lineno - 1][: node.col_offset].decode()
         found = re.fullmatch(r"([ \t]+)(?:and|or) ", before)
         in_brackets = not self._lines[node.lineno - 2].rstrip().endswith(b"\\")
@@ -51,7 +51,7 @@ class Buffer:
         self._splices.append((*self._line_span(node), code))
 
     def insert_before(self, node: ast.stmt, code: str) -> None:
-        """Above the statement's own comments, so that they stay with it."""
+        """Insert lines above the statement's own comments, so that they stay with it."""
         line = line_span(node)[0] - 1
         comment = (self.indent_of(node) or "").encode() + b"#"
         while node.col_offset and line and self._lines[line - 1].startswith(comment):
@@ -64,7 +64,7 @@ class Buffer:
         self._splices.append((end, end, code if ended else self.newline + code))
 
     def comment(self, node: ast.expr, comment: str) -> None:
-        """At the end of the node's last line or, where that line runs on, above its statement."""
+        """Add a comment to the node's last line or, if that line runs on, above its statement."""
         last = line_span(node)[1]
         line = self._lines[last - 1].rstrip(b"\r\n")
         statement = self.module.statement_of(node)

@@ -1,22 +1,36 @@
 """Carries out a proposal. libcst gets only the slice that changes: a whole file takes seconds."""
 
 import ast
+import re
 from collections.abc import Sequence
+from copy import deepcopy
 
 import libcst as cst
 
 from sm12x_patcher.analysis.markers import marker
 from sm12x_patcher.analysis.proposals import Proposal
 from sm12x_patcher.analysis.source import Module
-from sm12x_patcher.edits.add_imports import add_imports
+from sm12x_patcher.edits.add_imports import (
+    add_import,
+    add_local_import,
+    missing_imports,
+    runs_on_load,
+    would_make_cycle,
+)
 from sm12x_patcher.edits.buffer import Buffer
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.syntax import HOLE, with_holes
+from sm12x_patcher.text import parse_python
+from sm12x_patcher.trees.tree import Tree
 
 Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
 
 
-def rewrite(module: Module, proposal: Proposal, fix_id: str) -> bytes:
+def rewrite(module: Module, proposal: Proposal, fix_id: str, tree: Tree | None = None) -> bytes:
+    """Return the module with the edit, its marker and its imports.
+
+    Given the tree, an import that would make a cycle goes into the edited function.
+    """
     buffer = Buffer(module)
     try:
         if isinstance(proposal.node, ast.expr):
@@ -26,7 +40,13 @@ def rewrite(module: Module, proposal: Proposal, fix_id: str) -> bytes:
     except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
         where = [(module.path, proposal.node.lineno)]
         raise Drift(f"libcst cannot rewrite this code: {error}".splitlines()[0], where) from error
-    add_imports(buffer, proposal.imports)
+    function = module.function_of(proposal.node)
+    for line in missing_imports(module, proposal.imports):
+        is_cycle = tree is not None and would_make_cycle(module, line, tree)
+        if is_cycle and function and not runs_on_load(module, function):
+            add_local_import(buffer, line, function)
+        else:
+            add_import(buffer, line)
     return buffer.result()
 
 
@@ -34,14 +54,35 @@ class _FillHoles(cst.CSTTransformer):
     def __init__(self, buffer: Buffer, proposal: Proposal) -> None:
         self._buffer = buffer
         self._captures = proposal.captures
+        self._template = with_holes(proposal.code)
 
     def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
         if not original_node.value.startswith(HOLE):
             return updated_node
         node = self._captures[original_node.value.removeprefix(HOLE)]
-        return _expression(
-            self._buffer, node, isinstance(node, ast.BoolOp | ast.IfExp | ast.NamedExpr)
-        )
+        is_logic = isinstance(node, ast.BoolOp | ast.IfExp | ast.NamedExpr)
+        enclose = is_logic or _regroups(self._template, original_node.value, ast.unparse(node))
+        return _expression(self._buffer, node, enclose)
+
+
+def _regroups(template: str, hole: str, code: str) -> bool:
+    """Tell whether code in a hole binds differently without brackets, as a sum does in `$x * 2`."""
+    bare, enclosed = (code.join(re.split(rf"\b{hole}\b", template)) for code in (code, f"({code})"))
+    try:
+        return ast.dump(parse_python(bare)) != ast.dump(parse_python(enclosed))
+    except SyntaxError:
+        return True
+
+
+def _around(buffer: Buffer, node: ast.expr) -> str:
+    """Return the expression that holds a node, with a hole in the node's place."""
+    parent = buffer.module.parent(node)
+    if not isinstance(
+        parent, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Attribute | ast.Subscript
+    ):
+        return HOLE
+    # `deepcopy` takes the hole for a copy of the node that it has made already.
+    return ast.unparse(deepcopy(parent, {id(node): ast.Name(HOLE)}))
 
 
 def _expression(buffer: Buffer, node: ast.expr, enclose: bool = False) -> cst.BaseExpression:
@@ -68,7 +109,9 @@ def _rewrite_expression(buffer: Buffer, node: ast.expr, proposal: Proposal, comm
         filled = new.visit(_FillHoles(buffer, proposal))
         assert isinstance(filled, cst.BaseExpression)
         new = filled
-        if _needs_brackets(new, buffer.module.parent(node)):
+        code = cst.Module([]).code_for_node(new)
+        regroups = _stands_alone(code) and _regroups(_around(buffer, node), HOLE, code)
+        if regroups or _needs_brackets(new, buffer.module.parent(node)):
             new = new.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
         elif isinstance(new, cst.BooleanOperation) and (indent := buffer.operand_indent(node)):
             line_break = cst.ParenthesizedWhitespace(
@@ -90,6 +133,7 @@ def _appended(collection: cst.BaseExpression, item: cst.BaseExpression) -> cst.B
 
 
 def _needs_brackets(new: cst.BaseExpression, parent: ast.AST) -> bool:
+    """Tell whether a new `and`, `or` or `if` needs brackets in its place, or reads better so."""
     if isinstance(parent, ast.stmt | ast.keyword | ast.Dict):
         return False
     if isinstance(new, cst.BooleanOperation) and isinstance(parent, ast.BoolOp):
@@ -121,6 +165,7 @@ def _rewrite_statement(buffer: Buffer, node: ast.stmt, proposal: Proposal, comme
 
 
 def _unguarded(buffer: Buffer, node: ast.stmt, indent: str, lines: list[cst.EmptyLine]) -> str:
+    """Return the body of an `if` as source at the indentation of the `if` itself."""
     source = buffer.lines_of(node)
     parsed = cst.parse_module(f"if 1:\n{source}" if indent else source)
     outer = cst.ensure_type(parsed.body[0], cst.If)
@@ -143,7 +188,7 @@ def _render(
     indent: str,
     step: str | None = None,
 ) -> str:
-    """Statements as source at an indentation, with comment lines above the first."""
+    """Return statements as source at an indentation, with comment lines above the first."""
     first = body[0].with_changes(leading_lines=[*above, *body[0].leading_lines])
     statements = [first, *body[1:]]
     style = cst.Module(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix, Site, as_tuple
-from sm12x_patcher.patchsets.rules import can_name_a_file
+from sm12x_patcher.patchsets.rules import can_name_a_file, check_pattern
 
 _EDIT_THE_GATE = ("widen", "narrow", "unguard")
 
@@ -25,6 +25,11 @@ def idle_keys(engine: Engine, fix: Fix) -> Iterator[tuple[str, str]]:
 
 
 def _idle_site_keys(engine: Engine, site: Site) -> Iterator[tuple[str, str]]:
+    for pattern in as_tuple(site.find):
+        try:
+            check_pattern(pattern)
+        except ValueError as error:
+            yield "find", f"the form `{pattern}` matches nothing, since {error}"
     if site.exclude and site.like != 120:
         yield "like", "`exclude` compares no GPUs"
     if site.shared and not any(edit.op in _EDIT_THE_GATE for edit in site.edit):

@@ -90,7 +90,7 @@ def _check_site(site: Site, key: str, names: set[str]) -> None:
     _need(bool(site.paths) or can_name_a_file(site.within, (".py",)), f"{key}.within", _NO_FILE)
     _valid(f"{key}.scope", _scope, _unless_one_passes(_scope, as_tuple(site.scope)))
     _valid(f"{key}.find", _syntax, patterns)
-    _valid(f"{key}.find", _pattern, _unless_one_passes(_pattern, patterns))
+    _valid(f"{key}.find", check_pattern, _unless_one_passes(check_pattern, patterns))
     _valid(f"{key}.bind", _syntax, as_tuple(site.bind))
     for scenario in site.scenarios:
         _valid(f"{key}.given", parse_expression, scenario.values())
@@ -240,7 +240,7 @@ def _syntax(pattern: str) -> None:
         raise
 
 
-def _pattern(pattern: str) -> None:
+def check_pattern(pattern: str) -> None:
     """Refuse a `$name` that stands where Python has a plain word, and so matches nothing."""
     for node in ast.walk(parse_pattern(pattern)):
         if isinstance(node, ast.Name | ast.Constant):

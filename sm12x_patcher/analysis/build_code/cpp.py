@@ -230,7 +230,7 @@ class CppSource(BuildSource):
         if arms and all(_runs(a, macros(121)) == _runs(a, macros(_OTHER_GPU)) for a in arms):
             return f"has the test {arms[0].condition}, which leaves SM12x out"
         skipped = [arm.body for arm in arms if not _runs(arm, macros(121))]
-        if _TRAP.search(blanked(self.live, skipped), *definition):
+        if arms and _TRAP.search(blanked(self.live, skipped), *definition):
             return "traps on SM12x"
         return None
 

@@ -1,0 +1,177 @@
+"""Finds the cycle that a new import would close.
+
+It follows the imports that run when a module is loaded, and reads them from the text: one
+import can lead to hundreds of files, and parsing those would take seconds.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from sm12x_patcher.analysis.lexing import Language, comments_and_strings
+from sm12x_patcher.text import decode, splice, split_bom
+from sm12x_patcher.trees.tree import Tree
+
+_IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from +([\w.]+) +)?import\b *(\([^)]*|[^;\n]*)")
+# A definition, or a block that loading the module does not run, with its deeper lines.
+_NOT_ON_LOAD = re.compile(
+    r"(?m)^([ \t]*)((?:async +)?def +\w+|class +\w+|if +(?:\w+\.)?TYPE_CHECKING|if +__name__)\b"
+    r".*(?:\n(?:[ \t]*\r?\n)*+\1[ \t)].*)*"
+)
+
+
+class Import(NamedTuple):
+    module: str
+    # What `from` takes out of the module, if anything.
+    name: str = ""
+
+
+class _Source(NamedTuple):
+    # What runs on load. Comments, strings and the bodies of definitions are cut out.
+    text: str
+    # Each import in that text, by its position.
+    imports: dict[Import, int]
+    # What a module's `__getattr__` may load: any import in the file, or module that it names.
+    lazy_imports: tuple[Import, ...]
+
+    def binding(self, name: str) -> int | None:
+        """Return where a name first stands, which is where it is bound, or None."""
+        found = re.search(rf"(?<![\w.]){re.escape(name)}\b", self.text)
+        return found.start() if found else None
+
+    def is_lazy(self, name: str) -> bool:
+        """Tell whether a name comes from the module's `__getattr__`."""
+        if not (self.lazy_imports and name.isidentifier()) or self.binding(name) is not None:
+            return False
+        return not any(each.name == "*" for each in self.imports)
+
+
+def new_cycle(path: str, before: Tree, after: Tree) -> list[str] | None:
+    """Return the files by which an import that `path` has gained leads back to it, or None."""
+    old, new = _read(before, path), _read(after, path)
+    if new is None:
+        return None
+    known = old.imports if old else {}
+    old_targets = {target for each in known for target in _targets(before, each, path)}
+    for added, position in new.imports.items():
+        if added in known:
+            continue
+        # Another name from a module that it imports already adds nothing to the order of loading.
+        starts = [
+            t for t in _targets(after, added, path) if t not in old_targets and t.path != path
+        ]
+        if cycle := _way_back(after, path, position, starts):
+            return cycle
+    return None
+
+
+class _Target(NamedTuple):
+    """A file that an import loads."""
+
+    path: str
+    # A name that must be bound already, in a package that is still being loaded.
+    name: str = ""
+    # Whether the name comes from the module's `__getattr__`.
+    lazy: bool = False
+
+
+def _way_back(tree: Tree, home: str, position: int, starts: list[_Target]) -> list[str] | None:
+    """Return the shortest chain of files from `home`, through one of the starts, back to it."""
+    chains = {start: [home, start.path] for start in starts}
+    waiting = deque(starts)
+    followed: set[Import] = set()
+    while waiting:
+        target = waiting.popleft()
+        source = _read(tree, target.path)
+        assert source is not None
+        if target.path == home:
+            bound = source.binding(target.name) if target.name else None
+            if bound is None or bound > position:
+                return chains[target]
+            continue
+        imports = [each for each in _imports_run(source, target) if each not in followed]
+        followed.update(imports)
+        tree.prefetch(file for each in imports for file in _files_of(each.module))
+        for each in imports:
+            for further in _targets(tree, each, home):
+                if further not in chains:
+                    chains[further] = [*chains[target], further.path]
+                    waiting.append(further)
+    return None
+
+
+def _imports_run(source: _Source, target: _Target) -> list[Import]:
+    if target.lazy:
+        return list(source.lazy_imports)
+    bound = source.binding(target.name) if target.name else None
+    return [each for each, at in source.imports.items() if bound is None or at <= bound]
+
+
+def _targets(tree: Tree, statement: Import, home: str) -> Iterator[_Target]:
+    """Yield the files that an import loads. The packages around `home` have begun loading."""
+    module, name = statement
+    if name and _file(tree, f"{module}.{name}"):
+        module, name = f"{module}.{name}", ""
+    parts = module.split(".")
+    for length in range(1, len(parts) + 1):
+        path = _file(tree, ".".join(parts[:length]))
+        if path is None:
+            continue
+        wanted = name if length == len(parts) else ""
+        source = _read(tree, path)
+        if source and source.is_lazy(wanted):
+            yield _Target(path, lazy=True)
+        elif path.endswith("/__init__.py") and home.startswith(path.removesuffix("__init__.py")):
+            if wanted:
+                yield _Target(path, wanted)
+        else:
+            yield _Target(path)
+
+
+def _files_of(module: str) -> tuple[str, str]:
+    stem = module.replace(".", "/")
+    return f"{stem}/__init__.py", f"{stem}.py"
+
+
+@lru_cache(maxsize=1 << 13)
+def _file(tree: Tree, module: str) -> str | None:
+    return next((path for path in _files_of(module) if tree.read(path) is not None), None)
+
+
+@lru_cache(maxsize=2048)
+def _read(tree: Tree, path: str) -> _Source | None:
+    data = tree.read(path)
+    return None if data is None else _source(path, data)
+
+
+@lru_cache(maxsize=2048)
+def _source(path: str, data: bytes) -> _Source:
+    _, text = split_bom(decode(data))
+    comments, strings = comments_and_strings(text, Language.PYTHON)
+    code = splice(text, [(*span, "") for span in (*comments, *strings)])
+    code = re.sub(r"\\\r?\n", " ", code)
+    on_load = _NOT_ON_LOAD.sub(r"\1\2", code)
+    lazy: list[Import] = []
+    if "def __getattr__" in on_load:
+        named = re.findall(r"""["'](\w+(?:\.\w+)+)["':]""", text)
+        lazy = [*_imports(path, code), *map(Import, named)]
+    return _Source(on_load, _imports(path, on_load), tuple(lazy))
+
+
+def _imports(path: str, code: str) -> dict[Import, int]:
+    imports: dict[Import, int] = {}
+    for statement in _IMPORT.finditer(code):
+        origin, items = statement.groups()
+        for name in re.findall(r"(?:^|[,(])\s*(\w[\w.]*|\*)", items):
+            found = Import(_absolute(path, origin), name) if origin else Import(name)
+            imports.setdefault(found, statement.start())
+    return imports
+
+
+def _absolute(path: str, origin: str) -> str:
+    module = origin.lstrip(".")
+    levels = len(origin) - len(module)
+    package = path.split("/")[:-levels] if levels else []
+    return ".".join(filter(None, [*package, module]))
