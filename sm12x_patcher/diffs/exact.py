@@ -24,7 +24,7 @@ class Lines:
 
     def __init__(self, lines: Sequence[str]) -> None:
         self.lines = lines
-        self._keys = [_key(line) for line in lines]
+        self._keys = [_with_lf(line) for line in lines]
         self._places: dict[str, list[int]] = defaultdict(list)
         for number, key in enumerate(self._keys):
             self._places[key].append(number)
@@ -33,9 +33,31 @@ class Lines:
     def spans(self) -> list[Span]:
         return spans(self.lines)
 
+    @cached_property
+    def spans_by_name(self) -> dict[str, list[Span]]:
+        found = defaultdict(list)
+        for span in self.spans:
+            found[span.name].append(span)
+        return found
+
+    def spans_holding(self, start: int, end: int) -> list[Span]:
+        """Return the scopes that hold a range of lines, outer ones first."""
+        return [span for span in self._spans_at[start] if span.holds(start, end)]
+
+    @cached_property
+    def _spans_at(self) -> list[list[Span]]:
+        found: list[list[Span]] = [[] for _ in range(len(self.lines) + 1)]
+        for span in self.spans:
+            for number in range(span.start, span.end + 1):
+                found[number].append(span)
+        return found
+
+    def count(self, line: str) -> int:
+        return len(self._places[_with_lf(line)])
+
     def find(self, run: Sequence[str]) -> list[int]:
-        """Each line at which `run` starts."""
-        keys = [_key(line) for line in run]
+        """Return each line, from 0, at which `run` starts."""
+        keys = [_with_lf(line) for line in run]
         if not keys:
             return list(range(len(self._keys) + 1))
         rarest = min(range(len(keys)), key=lambda index: len(self._places[keys[index]]))
@@ -46,7 +68,7 @@ class Lines:
 def apply_diff(
     files: list[FileDiff], tree: Tree, *, reverse: bool = False, on_base: bool = False
 ) -> dict[str, bytes | None]:
-    """The new contents of the files that change; None deletes one.
+    """Return the new contents of the files that change; None deletes one.
 
     Only `on_base`, the tree that the diff was made from, do line numbers choose among matches.
     """
@@ -55,13 +77,17 @@ def apply_diff(
     def read(path: str) -> bytes | None:
         return result[path] if path in result else tree.read(path)
 
-    for file in [file.reversed() for file in reversed(files)] if reverse else files:
+    if reverse:
+        files = [file.reversed() for file in reversed(files)]
+    for file in files:
         old, new = file.old_path, file.new_path
         for path in (old, new):
             if path and path.startswith("/"):
                 raise Mismatch(f"{path} is outside the target", line=file.line)
-        # git takes the source of a copy as it was before the whole diff.
-        before = b"" if old is None else (file.copy and tree.read(old)) or read(old)
+        before = b"" if old is None else read(old)
+        if old is not None and file.copy:
+            # git takes the source of a copy as it was before the whole diff.
+            before = tree.read(old) or before
         if before is None:
             raise Mismatch(f"{old} does not exist", line=file.line)
         after = apply_hunks(file, before, on_base=on_base)
@@ -80,17 +106,18 @@ def apply_diff(
 
 
 def apply_hunks(file: FileDiff, data: bytes, *, on_base: bool = False) -> bytes:
+    """Return a file's contents with its hunks applied. Raises `Mismatch`."""
     text = decode(data)
-    quoted = any(line.startswith(BOM) for hunk in file.hunks[:1] for _, line in hunk.lines)
-    mark = BOM if text.startswith(BOM) and not quoted else ""
+    diff_has_mark = any(line.startswith(BOM) for hunk in file.hunks[:1] for _, line in hunk.lines)
+    mark = BOM if text.startswith(BOM) and not diff_has_mark else ""
     source = Lines(split_lines(text.removeprefix(mark)))
     placed = [(find_hunk(hunk, source, file.path, on_base=on_base), hunk) for hunk in file.hunks]
     result, done = [mark], 0
-    for start, hunk in sorted(placed, key=lambda pair: pair[0] + _changed(pair[1])[0]):
-        first, last = _changed(hunk)
+    for start, hunk in sorted(placed, key=lambda pair: pair[0] + _changed_range(pair[1])[0]):
+        first, last = _changed_range(hunk)
         if start + first < done:
             raise Mismatch(f"two hunks change the same lines of {file.path}", line=hunk.line)
-        written = _written(hunk, source.lines, start)
+        written = _new_side(hunk, source.lines, start)
         result += source.lines[done : start + first]
         result += written[first : len(written) - (len(hunk.old) - last)]
         done = start + last
@@ -98,22 +125,22 @@ def apply_hunks(file: FileDiff, data: bytes, *, on_base: bool = False) -> bytes:
 
 
 def find_hunk(hunk: Hunk, source: Lines, path: str, *, on_base: bool = False) -> int:
-    """The line, from 0, at which the hunk's old side starts."""
+    """Return the line, from 0, at which the hunk's old side starts."""
     old, new = hunk.old, hunk.new
     starts = source.find(old)
     if new and not new[-1].endswith("\n"):
         starts = [start for start in starts if start + len(old) == len(source.lines)]
     if on_base and hunk.offset is not None and hunk.offset in starts:
         return hunk.offset
-    named = [span for span in source.spans if span.name == hunk.scope] if hunk.scope else []
+    named = source.spans_by_name[hunk.scope] if hunk.scope else []
     if named:
-        first, last = _changed(hunk)
+        first, last = _changed_range(hunk)
         starts = [at for at in starts if any(span.holds(at + first, at + last) for span in named)]
     where = f"{hunk.scope} in {path}" if named else path
     if not starts:
         raise Mismatch(f"the lines of a hunk are not in {where}", line=hunk.line)
-    bare = all(sign != " " for sign, _ in hunk.lines) and len(old) < len(source.lines)
-    if bare and not named and not on_base:
+    no_context = all(sign != " " for sign, _ in hunk.lines) and len(old) < len(source.lines)
+    if no_context and not named and not on_base:
         raise Mismatch(f"a hunk has no context, and its scope is not in {path}", line=hunk.line)
     if len(starts) > 1:
         raise Mismatch(
@@ -122,14 +149,14 @@ def find_hunk(hunk: Hunk, source: Lines, path: str, *, on_base: bool = False) ->
     return starts[0]
 
 
-def _changed(hunk: Hunk) -> tuple[int, int]:
-    """The part of the old side that lies between the outer context lines."""
+def _changed_range(hunk: Hunk) -> tuple[int, int]:
+    """Return the part of the old side that lies between the outer context lines."""
     signs = "".join(sign for sign, _ in hunk.lines)
     return len(signs) - len(signs.lstrip(" ")), len(signs.rstrip(" ").replace("+", ""))
 
 
-def _written(hunk: Hunk, lines: Sequence[str], start: int) -> list[str]:
-    """The new side, with the file's own context lines and line endings."""
+def _new_side(hunk: Hunk, lines: Sequence[str], start: int) -> list[str]:
+    """Return the new side, with the file's own context lines and line endings."""
     old = hunk.old
     found = lines[start : start + len(old)]
     if not lines or (found == old and (len(old) == len(lines) or "\n" in "".join(old))):
@@ -138,11 +165,11 @@ def _written(hunk: Hunk, lines: Sequence[str], start: int) -> list[str]:
     kept = iter(found)
     result = []
     for sign, text in hunk.lines:
-        line = _key(text).replace("\n", ending) if sign == "+" else next(kept)
+        line = _with_lf(text).replace("\n", ending) if sign == "+" else next(kept)
         if sign != "-":
             result.append(line)
     return result
 
 
-def _key(line: str) -> str:
+def _with_lf(line: str) -> str:
     return line[:-2] + "\n" if line.endswith("\r\n") else line

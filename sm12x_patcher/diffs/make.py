@@ -5,18 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from sm12x_patcher.diffs.align import Block, differences
 from sm12x_patcher.diffs.exact import Lines
 from sm12x_patcher.diffs.model import FileDiff, Hunk
 from sm12x_patcher.text import decode, encode, split_lines
 
-
-class Block(NamedTuple):
-    """A range of old lines, and the range of new lines that replaces it."""
-
-    old_start: int
-    old_end: int
-    new_start: int
-    new_end: int
+# Stored diffs were made with difflib and must keep their bytes, but its time grows with the
+# number of blocks times the number of lines.
+_MOST_BLOCKS_FOR_DIFFLIB = 20
 
 
 class _Group(NamedTuple):
@@ -82,6 +78,9 @@ def write_diff(files: Iterable[FileDiff]) -> str:
 
 def changed_blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
     """Return the blocks of lines that differ, in order."""
+    blocks = differences(old, new)
+    if len(blocks) > _MOST_BLOCKS_FOR_DIFFLIB:
+        return blocks
     shorter = min(len(old), len(new))
     head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
     tail = next((n for n in range(shorter - head) if old[-1 - n] != new[-1 - n]), shorter - head)
@@ -165,8 +164,8 @@ def _is_unique(window: Block, old: Lines, new: Lines) -> bool:
 def _scope_name(blocks: list[Block], old: Lines, new: Lines) -> str:
     """Return the innermost scope that holds all the changed lines, both before and after."""
     first, last = blocks[0], blocks[-1]
-    after = {span.name for span in new.spans if span.holds(first.new_start, last.new_end)}
-    before = [span.name for span in old.spans if span.holds(first.old_start, last.old_end)]
+    after = {span.name for span in new.spans_holding(first.new_start, last.new_end)}
+    before = [span.name for span in old.spans_holding(first.old_start, last.old_end)]
     return next((name for name in reversed(before) if name in after), "")
 
 

@@ -21,7 +21,7 @@ class Span(NamedTuple):
 
 
 def spans(lines: Sequence[str]) -> list[Span]:
-    """Each dotted scope, outer ones first. Assignments count only outside functions."""
+    """Return each dotted scope, outer ones first. Assignments count only outside functions."""
     found: list[Span] = []
     opened: list[tuple[int, str, int]] = []  # indent, kind, position in `found`
     decorated: int | None = None
@@ -42,6 +42,7 @@ def spans(lines: Sequence[str]) -> list[Span]:
 
 
 def statement_starts(lines: Sequence[str]) -> Iterator[int]:
+    """Yield the number, from 0, of each line at which a statement starts."""
     depth, quote, continued = 0, "", False
     for number, line in enumerate(lines):
         if not quote and _DEFINITION.match(line):

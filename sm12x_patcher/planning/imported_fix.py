@@ -5,19 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from sm12x_patcher.analysis.soundness import check_changes
-from sm12x_patcher.diffs.carry.excerpt import three_sides
+from sm12x_patcher.diffs.carry.excerpt import explain
 from sm12x_patcher.diffs.carry.patch import RecordedDiff, record_patch
 from sm12x_patcher.diffs.carry.store import load_patches, stored_files
-from sm12x_patcher.diffs.carry.verdict import Carried, Presence
+from sm12x_patcher.diffs.carry.verdict import Carried, Conflict, Presence
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.planning.landings import with_remembered_landing
 from sm12x_patcher.planning.model import Change, FixPlan, Place, State, Via, new_bytes
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Overlay, Tree
-
-LOOSE = "the change may be there, but under another condition or with other neighbours"
 
 # A fix's patches, one for each base that suits the target, the nearest first.
 Patches = Sequence[RecordedDiff]
@@ -26,6 +25,7 @@ Patches = Sequence[RecordedDiff]
 @dataclass
 class ImportedKind:
     fix: Fix
+    patch_set: PatchSet
     patches: Patches
     # The nearest diff of each imported fix after this one.
     later: Sequence[RecordedDiff]
@@ -34,7 +34,8 @@ class ImportedKind:
 
     def inspect(self, target: Target) -> FixPlan:
         if target.tree not in self._plans:
-            self._plans[target.tree] = self._carry(target)
+            fix_plan = with_remembered_landing(self._carry(target), self.patch_set, target)
+            self._plans[target.tree] = fix_plan
         return self._plans[target.tree]
 
     def edit(self, target: Target) -> FixPlan:
@@ -42,34 +43,49 @@ class ImportedKind:
         return self.inspect(target)
 
     def _carry(self, target: Target) -> FixPlan:
-        fix, patches, tree = self.fix, self.patches, target.tree
+        fix, patches = self.fix, self.patches
         if patches[0].needs_source(target):
             return FixPlan(fix, State.NEEDS_SOURCE, "It changes files that only the source has.")
-        found = _first_fit(patches, target, tree)
-        if isinstance(found, Drift) or found.verdict is not Presence.PRESENT:
+        _, found = carry_partly(patches, target, target.tree)
+        if found.conflicts or found.verdict is not Presence.PRESENT:
             found = _find_after_undoing_later_patches(patches, self.later, target) or found
-        source_only = patches[0].source_only_paths(target)
-        if isinstance(found, Carried) and found.verdict is not Presence.NEEDED:
+        if _is_there(found):
             sites = _sites(found.places)
             if fix.id in target.recorded:
-                return FixPlan(fix, State.APPLIED, sites=sites, left_out=source_only)
+                left_out = patches[0].source_only_paths(target)
+                return FixPlan(fix, State.APPLIED, sites=sites, left_out=left_out)
             if found.verdict is Presence.PRESENT:
                 return FixPlan(fix, State.LANDED, sites=sites)
-            return FixPlan(fix, State.DRIFTED, f"{LOOSE.capitalize()}.", sites)
+            return self._drifted(found)
         if self.via == "diff":
-            found = _exactly(patches, target, tree)
-        if isinstance(found, Drift):
-            detail = three_sides(*found.sides, found.subject) if found.sides else ""
-            return FixPlan(fix, State.DRIFTED, f"{found}.", _sites(found.places), detail=detail)
+            found = replace(_exactly(patches, target), executable=found.executable)
+        return self._drifted(found) if found.conflicts else self._needed(found, target)
+
+    def _drifted(self, found: Carried) -> FixPlan:
+        reason, detail = explain(found)
+        places = [place for conflict in found.conflicts for place in conflict.drift.places]
+        sites = _sites(places if found.conflicts else found.places)
+        return FixPlan(self.fix, State.DRIFTED, reason, sites, detail=detail)
+
+    def _needed(self, found: Carried, target: Target) -> FixPlan:
+        tree = target.tree
         misfits = f"Left out, as they do not fit: {', '.join(found.left_out)}."
+        deleted = [path for path, data in found.changes.items() if data is None]
+        was_executable = {
+            path: tree.read(path) is not None and tree.is_executable(path)
+            for path in found.executable
+        }
+        was_executable |= {path: True for path in deleted if tree.is_executable(path)}
         return FixPlan(
-            fix,
+            self.fix,
             State.NEEDED,
             misfits if found.left_out else "",
             _sites(found.places),
             self.via or "codemod",
             changes={path: Change(tree.read(path), data) for path, data in found.changes.items()},
-            left_out=source_only,
+            left_out=self.patches[0].source_only_paths(target),
+            executable=found.executable,
+            was_executable=was_executable,
         )
 
 
@@ -79,7 +95,7 @@ def imported_kinds(
     patches = [load_patches(patch_set, target, fix) for fix in series]
     nearest = [suited[0] for suited in patches]
     return {
-        fix.id: ImportedKind(fix, patches[index], nearest[index + 1 :], via)
+        fix.id: ImportedKind(fix, patch_set, patches[index], nearest[index + 1 :], via)
         for index, fix in enumerate(series)
     }
 
@@ -87,7 +103,7 @@ def imported_kinds(
 def refreshed_files(
     target: Target, patch_set: PatchSet, fix_plan: FixPlan, base: str
 ) -> dict[str, bytes]:
-    """What to store for a needed fix on a new base, by path below the set's root."""
+    """Return what to store for a needed fix on a new base, by path below the set's root."""
     former = load_patches(patch_set, target, fix_plan.fix)[0]
     before = Overlay(
         target.tree, {path: change.before for path, change in fix_plan.changes.items()}
@@ -102,19 +118,24 @@ def refreshed_files(
 
 
 def carry_soundly(patch: RecordedDiff, target: Target, tree: Tree) -> Carried:
+    """Carry a patch and check the result. Raises `Drift`."""
     carried = patch.carry(target, tree)
     check_changes(carried.changes, tree)
     return carried
 
 
-def _first_fit(patches: Patches, target: Target, tree: Tree) -> Carried | Drift:
-    drifts = []
+def carry_partly(patches: Patches, target: Target, tree: Tree) -> tuple[RecordedDiff, Carried]:
+    """Return the first patch that has no conflict, or else the nearest, and what it comes to."""
+    results = []
     for patch in patches:
-        try:
-            return patch.carry(target, tree)
-        except Drift as drift:
-            drifts.append(drift)
-    return drifts[0]
+        results.append((patch, patch.carry_partly(target, tree)))
+        if not results[-1][1].conflicts:
+            return results[-1]
+    return results[0]
+
+
+def _is_there(found: Carried) -> bool:
+    return not found.conflicts and found.verdict is not Presence.NEEDED
 
 
 def _find_after_undoing_later_patches(
@@ -124,47 +145,47 @@ def _find_after_undoing_later_patches(
 
     A later patch may have rewritten this one's lines. Return None if it is still not found.
     """
-    touched_paths = set(patches[0].paths)
-    overlapping = []
+    overlapping: list[RecordedDiff] = []
     for patch in later:
-        if patch.paths & touched_paths:
+        if any(patch.may_hide(earlier) for earlier in (patches[0], *overlapping)):
             overlapping.append(patch)
-            touched_paths |= patch.paths
     tree = target.tree
-    later_verdicts = []
+    undone = Carried()
     for patch in reversed(overlapping):
         with suppress(Drift):
-            verdict = patch.carry(target, tree).verdict
-            if verdict is not Presence.NEEDED:
+            found = patch.carry(target, tree)
+            if found.verdict is not Presence.NEEDED:
                 tree = Overlay(tree, patch.carry(target, tree, undo=True).changes)
-                later_verdicts.append(verdict)
-    if not later_verdicts:
+                undone.add(Carried([found.verdict], doubts=found.doubts))
+    if not undone.verdicts:
         return None
-    found = _first_fit(patches, target, tree)
-    if isinstance(found, Drift) or found.verdict is Presence.NEEDED:
+    _, found = carry_partly(patches, target, tree)
+    if not _is_there(found):
         return None
-    return replace(found, verdicts=[found.verdict, *later_verdicts])
+    verdicts = [found.verdict, *undone.verdicts]
+    return replace(found, verdicts=verdicts, doubts=found.doubts + undone.doubts)
 
 
-def _exactly(patches: Patches, target: Target, tree: Tree) -> Carried | Drift:
+def _exactly(patches: Patches, target: Target) -> Carried:
+    """Apply the first patch whose hunks all match exactly, for `--via diff`."""
     problems = []
     for patch in patches:
-        files = patch.all_files
-        required = [file for file in files if not patch.is_optional(file, target)]
+        optional = [file for file in patch.all_files if patch.is_optional(file, target)]
         try:
-            changes = apply_diff(required, tree)
+            changes = apply_diff([f for f in patch.all_files if f not in optional], target.tree)
         except Mismatch as mismatch:
             problems.append(str(mismatch))
             if mismatch.ambiguous:
                 break
             continue
         places = [(path, 1) for path in changes]
-        for file in files if target.has_sources else ():
-            if file not in required:
+        if target.has_sources:
+            for file in optional:
                 with suppress(Mismatch):
-                    changes |= apply_diff([file], tree)
+                    changes |= apply_diff([file], target.tree)
         return Carried([Presence.NEEDED], changes, places)
-    return Drift("no stored diff applies exactly", subject=problems[0])
+    drift = Drift("no stored diff applies exactly", subject=problems[0])
+    return Carried(conflicts=[Conflict(drift, patches[0].all_files[0].path)])
 
 
 def _sites(places: Sequence[tuple[str, int]]) -> tuple[Place, ...]:

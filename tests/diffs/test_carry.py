@@ -187,8 +187,8 @@ LAUNCH = "        launch(size, warps=4, stages=2)\n"
         ({LAUNCH: "        os.sync()\n" + LAUNCH}, {LAUNCH: "", "        check": LAUNCH + "        check"}),
         # Upstream has the insertion in a later form.
         ({LAUNCH: "        print(n, size)\n" + LAUNCH}, {LAUNCH: "        print(n, size, 1)\n" + LAUNCH}),
-        # Another function has the same lines.
-        (DELETE, {"def size": "def area"}),
+        # The function is gone, and another has the same lines.
+        (DELETE, {BASE[BASE.index("    def size") : BASE.index("    def other")]: ""}),
         # A name would be undefined.
         ({"size = 32": "size = len(os.sep)"}, {"import os\n": "", "os.sep": "1"}),
         ({"import os\n": "", "os.sep": "1"}, {"return size": "return os.sep"}),
@@ -267,11 +267,11 @@ KERNEL = "int f() {\n  check();\n  return 120;\n}\n"
     [
         ("// new\n" + KERNEL, {"k.cu": "// new\n" + KERNEL.replace("  check();\n", "")}),
         (KERNEL.replace("  check();\n", "") + "\n", "landed"),
-        (KERNEL.replace("120", "121"), "drifted"),
+        (KERNEL.replace("120", "121"), {"k.cu": "int f() {\n  return 121;\n}\n"}),
         (KERNEL + KERNEL, "drifted"),
         ("int g();\n", "drifted"),
     ],
 )
-def test_other_languages_need_exact_unique_context(theirs, result):
+def test_other_languages_need_one_proven_place(theirs, result):
     ours = KERNEL.replace("  check();\n", "")
     assert carry({"k.cu": KERNEL}, {"k.cu": ours}, {"k.cu": theirs}) == result

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from sm12x_patcher.diffs.carry.tokens import is_code, reindent, tokenize, words
+from sm12x_patcher.diffs.carry.word_merge import merge_words
 from sm12x_patcher.text import Overlap, splice
 
 Splice = tuple[int, int, str]
@@ -17,7 +18,11 @@ _LOOSER_THAN_OR = {"if", "lambda", "for", "yield", ",", ":", ":="}
 
 
 class _NoMerge(Exception):
-    pass
+    """The two changes cannot be told apart by element. They may still be by word."""
+
+
+class Clash(Exception):
+    """Both sides have given one keyword or key different values."""
 
 
 @dataclass(eq=False)
@@ -42,8 +47,14 @@ class Element:
     @property
     def lead(self) -> int:
         """Where the comment lines above it start."""
-        above = re.search(r"\n[ \t]*((#.*\n[ \t]*)+)\Z", self.source[: self.start])
-        return above.start(1) if above else self.start
+        lead = self.start
+        line_start = self.start - len(self.line)
+        while line_start and not self.line.strip():
+            above = self.source.rfind("\n", 0, line_start - 1) + 1
+            if not self.source[above:line_start].lstrip().startswith("#"):
+                break
+            lead, line_start = self.source.index("#", above), above
+        return lead
 
     @cached_property
     def key(self) -> str:
@@ -54,13 +65,17 @@ class Element:
         """The positions of its tokens outside brackets, and of those brackets."""
         found, depth = [], 0
         for index, token in enumerate(self.tokens):
-            depth -= token[0] in _CLOSERS
-            found += [] if depth else [index]
-            depth += token[0] in _OPENERS
+            if token[0] in _CLOSERS:
+                depth -= 1
+            if depth == 0:
+                found.append(index)
+            if token[0] in _OPENERS:
+                depth += 1
         return found
 
     @cached_property
     def shape(self) -> list[str]:
+        """Its tokens, with the brackets left empty."""
         return [self.tokens[index][0].replace("'", '"') for index in self.outer]
 
     @cached_property
@@ -90,7 +105,7 @@ class Element:
         return [Element(self.source, run, joint) for run in runs if run]
 
     def inside(self, at: int) -> list["Element"]:
-        """What the bracket at this place of its shape holds."""
+        """Return what the bracket at this place of its shape holds."""
         held = Element(self.source, self.tokens[self.outer[at] + 1 : self.outer[at + 1]])
         items = held.split(",")
         by_position = self.shape[at] == "(" and self.shape[0] not in ("def", "async", "from")
@@ -99,9 +114,12 @@ class Element:
         return items
 
     def value(self) -> tuple[list[str], "Element"]:
-        """What stands before the value that it assigns, tests or returns, and that value."""
+        """Return what stands before the value that it assigns, tests or returns, and that value."""
         at = next((n + 1 for n, word in enumerate(self.shape[:-1]) if word in _BEFORE_VALUE), 0)
-        value = Element(self.source, self.tokens[self.outer[at] : -(self.shape[-1] == ":") or None])
+        tokens = self.tokens[self.outer[at] :]
+        if self.shape[-1] == ":":  # The colon that ends an `if` or a `while`.
+            tokens = tokens[:-1]
+        value = Element(self.source, tokens)
         if value.shape == ["(", ")"]:
             value = Element(self.source, value.tokens[1:-1])
         if _LOOSER_THAN_OR & set(value.shape) or (self.shape[at - 1] == "if" and at > 1):
@@ -110,7 +128,10 @@ class Element:
 
 
 def merge_elements(base: str, ours: str, theirs: str) -> str | None:
-    """`theirs` with the change made, which is `theirs` if it has it. None on a conflict."""
+    """Return `theirs` with the change made, which is `theirs` itself if it has it.
+
+    Return None if the changes overlap. Raises `Clash`.
+    """
     sides = (Element(text, list(filter(is_code, tokenize(text)))) for text in (base, ours, theirs))
     try:
         return splice(theirs, _merge(*sides))
@@ -124,6 +145,16 @@ def _merge(base: Element, ours: Element, theirs: Element) -> Iterator[Splice]:
     if theirs.key == base.key:
         yield theirs.start, theirs.end, _moved(ours, ours.start, theirs)
         return
+    try:
+        yield from list(_merge_parts(base, ours, theirs))
+    except _NoMerge:
+        merged = merge_words(*(_moved(side, side.start, theirs) for side in (base, ours, theirs)))
+        if merged is None:
+            raise
+        yield theirs.start, theirs.end, merged
+
+
+def _merge_parts(base: Element, ours: Element, theirs: Element) -> Iterator[Splice]:
     sides = (base, ours, theirs)
     if base.shape != ours.shape or any({"and", "or"} & set(side.shape) for side in sides):
         yield from _merge_operands(sides)
@@ -134,8 +165,10 @@ def _merge(base: Element, ours: Element, theirs: Element) -> Iterator[Splice]:
             if theirs.shape[: at + 2] != base.shape[: at + 2]:
                 raise _NoMerge
             found = theirs.inside(at)
-            alone = len(old) == len(new) == len(found) == 1
-            yield from _merge(old[0], new[0], found[0]) if alone else _merge_group(old, new, found)
+            if len(old) == len(new) == len(found) == 1:
+                yield from _merge(old[0], new[0], found[0])
+            else:
+                yield from _merge_group(old, new, found)
 
 
 def _merge_operands(sides: tuple[Element, ...]) -> Iterator[Splice]:
@@ -162,6 +195,8 @@ def _merge_group(
             continue
         removed, added = base[i:end], ours[j:stop]
         there = {element.label for element in theirs}
+        if any(_has_other_value(element, base, theirs) for element in added):
+            raise Clash
         if any(element.label in there for element in added):
             found = [theirs[_require(element, ours, theirs)].key for element in added]
             if found != [e.key for e in added] or any(e.label in there for e in removed):
@@ -175,6 +210,15 @@ def _merge_group(
                 yield _insert(added, j, above, below, theirs)
             elif above is None or above + 1 != below:
                 raise _NoMerge  # Gone, but so are the neighbours that would show why.
+
+
+def _has_other_value(added: Element, base: list[Element], theirs: list[Element]) -> bool:
+    """Tell whether upstream has added the same keyword or key, but not the same element."""
+    if added.joint != "," or added.label == " ".join(added.shape):
+        return False
+    if any(element.label == added.label for element in base):
+        return False
+    return any(other.label == added.label and other.key != added.key for other in theirs)
 
 
 def _replace(
@@ -208,10 +252,11 @@ def _insert(
 
 
 def _find(element: Element, own: list[Element], theirs: list[Element]) -> int | None:
+    """Return the index in `theirs` of an element of `own`, if it has one clear partner."""
     found = [index for index, other in enumerate(theirs) if other.label == element.label]
     if element.positional:
         return index if (index := own.index(element)) in found else None
-    if len(found) > 1 or sum(other.label == element.label for other in own) > 1:
+    if len(found) > 1 or [other.label for other in own].count(element.label) > 1:
         found = [index for index in found if theirs[index].key == element.key]
     return found[0] if len(found) == 1 else None
 

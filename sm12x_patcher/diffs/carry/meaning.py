@@ -3,11 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sm12x_patcher.diffs.carry.import_changes import bindings
-from sm12x_patcher.diffs.carry.scope import ScopeChange
-from sm12x_patcher.diffs.carry.statements import Node, decorated, definitions, parse_statements
+from sm12x_patcher.diffs.carry.scope_change import ScopeChange
+from sm12x_patcher.diffs.carry.statements import (
+    Node,
+    decorated,
+    definitions,
+    skeleton,
+)
 
 
 class Unit(Struct, frozen=True, omit_defaults=True):
@@ -19,39 +24,40 @@ class Unit(Struct, frozen=True, omit_defaults=True):
     after: str
     keep: tuple[str, ...] = ()
     # Other files of the base that have a scope of this name. It has not moved to one of them.
-    twins: tuple[str, ...] = ()
+    same_name_files: tuple[str, ...] = field(default=(), name="twins")
 
     def change(self) -> ScopeChange:
         return ScopeChange(self.scope, self.before, self.after, self.keep)
 
 
-def describe(before: str, after: str) -> tuple[list[Unit], tuple[str, str]]:
-    """The changed scopes, and the import statements that differ, before and after."""
-    old, new = parse_statements(before), parse_statements(after)
+def describe(old: Node, new: Node) -> tuple[list[Unit], tuple[str, str]]:
+    """Return the changed scopes, and the import statements that differ, before and after."""
     gone, come = _own_imports(old, new), _own_imports(new, old)
     imports = "".join(node.text for node in gone), "".join(node.text for node in come)
     return list(_units("", old, new, gone + come)), imports
 
 
 def _own_imports(root: Node, other: Node) -> list[Node]:
+    """Return the imports of one module that the other lacks."""
     shared = {node.key for node in other.children if bindings(node)}
     return [node for node in root.children if bindings(node) and node.key not in shared]
 
 
 def _units(name: str, old: Node, new: Node, omit: list[Node]) -> Iterator[Unit]:
+    """Yield a unit for a scope if its own lines differ, and then those of the scopes in it."""
     if old.name and old.word != "class":
         yield Unit(name, _text(old), _text(new))
         return
     olds, news = _by_name(old), _by_name(new)
     changed = {n for n in olds | news if [*map(_text, olds[n])] != [*map(_text, news[n])]}
-    keep = {n for n in changed if not _one_each(olds[n], news[n])}
+    keep = {n for n in changed if not _is_same_definition(olds[n], news[n])}
     while True:
-        texts = (_skeleton(scope, keep, omit) for scope in (old, new))
-        unit = Unit(name, next(texts), next(texts), tuple(sorted(keep)))
+        before, after = _skeleton(old, keep, omit), _skeleton(new, keep, omit)
+        unit = Unit(name, before, after, tuple(sorted(keep)))
         if unit.before == unit.after:
             break
         runs = (run for edit in unit.change().edits for run in (edit.old, edit.new))
-        nodes = [part for run in runs for node in run.nodes for part in (node, *node.walk())]
+        nodes = [node for run in runs for node in run.walk()]
         # A definition that the patch moves or indents needs its text.
         if not (moved := {node.name for node in nodes if node.folded}):
             yield unit
@@ -61,7 +67,7 @@ def _units(name: str, old: Node, new: Node, omit: list[Node]) -> Iterator[Unit]:
         yield from _units(f"{name}.{inner}".lstrip("."), olds[inner][0], news[inner][0], [])
 
 
-def _one_each(olds: list[Node], news: list[Node]) -> bool:
+def _is_same_definition(olds: list[Node], news: list[Node]) -> bool:
     return len(olds) == len(news) == 1 and (olds[0].word == "class") == (news[0].word == "class")
 
 
@@ -77,10 +83,5 @@ def _text(node: Node) -> str:
 
 
 def _skeleton(scope: Node, keep: set[str], omit: list[Node]) -> str:
-    lines = list(scope.lines)
-    for node in (*definitions(scope), *(node for node in omit if node.parent is scope)):
-        if node.name not in keep:
-            start = decorated(node)[0].start
-            lines[start : node.end] = [""] * (node.end - start)
-            lines[start] = f"{node.indent}def {node.name}(): ...\n" if node.name else ""
-    return "".join(lines[decorated(scope)[0].start : scope.end])
+    lines, _ = skeleton(scope, keep, [node for node in omit if node.parent is scope])
+    return "".join(lines)

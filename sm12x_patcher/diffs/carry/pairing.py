@@ -1,40 +1,55 @@
 """Says which statements of one block are which of another. A doubtful one gets no partner."""
 
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
 from keyword import iskeyword
 
+from sm12x_patcher.diffs.align import longest_rising
 from sm12x_patcher.diffs.carry.statements import Node, census
-from sm12x_patcher.diffs.carry.tokens import words
 
 Pairs = dict[Node, Node]
 # Past this many candidates a block has been rewritten, and likeness would only be chance.
 _MOST_COMPARISONS = 10_000
+_CLEAR_LEAD = 0.15
+_SAME_WORDING = 0.75
 
 
 def pair(ones: list[Node], others: list[Node], *, lenient: bool = False) -> Pairs:
-    """Partners keep their order, except for definitions, whose order does not matter.
+    """Return the partner in `others` of each statement in `ones` that has a clear one.
 
+    Partners keep their order, except for definitions, whose order does not matter.
     `lenient` is for the two sides of a patch, where a changed header is to be expected.
     """
     pairs: Pairs = {}
-    gaps = [([n for n in ones if not _bare(n)], [n for n in others if not _bare(n)])]
+    gaps = [
+        ([n for n in ones if not _is_bare_clause(n)], [n for n in others if not _is_bare_clause(n)])
+    ]
     while gaps:
         left, right = gaps.pop()
-        found = _rising(next(filter(None, _candidates(left, right, lenient)), []))
+        found = longest_rising(next(filter(None, _candidates(left, right, lenient)), []))
         pairs.update((left[i], right[j]) for i, j in found)
         for (i, j), (k, m) in zip(
             [(-1, -1), *found], [*found, (len(left), len(right))], strict=True
         ):
             if found and k - i > 1 and m - j > 1:
                 gaps.append((left[i + 1 : k], right[j + 1 : m]))
+    _pair_out_of_order(ones, others, pairs, lenient)
+    return pairs
+
+
+def _pair_out_of_order(ones: list[Node], others: list[Node], pairs: Pairs, lenient: bool) -> None:
+    """Add the clauses that are known by their `if` or `try`, and the definitions that moved."""
     taken = set(pairs.values())
+    continued: dict[Node | None, list[Node]] = defaultdict(list)
+    for other in filter(_is_bare_clause, others):
+        for clause in other.clauses():
+            continued[clause].append(other)
     for one in ones:
-        if _bare(one):
-            chain = {pairs.get(clause) for clause in one.clauses()}
-            rivals = [n for n in others if n.word == one.word and chain & set(n.clauses())]
+        if _is_bare_clause(one):
+            in_chain = {n for clause in one.clauses() for n in continued[pairs.get(clause)]}
+            rivals = [n for n in in_chain if n.word == one.word]
             rivals = [n for n in rivals if n.key == one.key] or rivals
         elif one.name and one not in pairs and not lenient:
             rivals = [n for n in others if n.name == one.name]
@@ -43,39 +58,64 @@ def pair(ones: list[Node], others: list[Node], *, lenient: bool = False) -> Pair
         if len(rivals) == 1 and rivals[0] not in taken:
             pairs[one] = rivals[0]
             taken.add(rivals[0])
-    return pairs
 
 
-def _bare(node: Node) -> bool:
-    """Whether a clause is known only by the `if` or `try` that it belongs to."""
+def _is_bare_clause(node: Node) -> bool:
+    """Tell whether a clause is known only by the `if` or `try` that it belongs to."""
     return node.continues and node.word != "elif"
 
 
 def _candidates(
     left: list[Node], right: list[Node], lenient: bool
 ) -> Iterator[list[tuple[int, int]]]:
-    """Pairs of positions, by ever weaker evidence."""
+    """Yield lists of pairs of positions, by ever weaker evidence."""
     for once in (True, False):
         yield _alike(left, right, lambda node: node.whole, once)
         yield _alike(left, right, lambda node: node.key, once)
     if len(left) * len(right) <= _MOST_COMPARISONS:
-        scores = {
-            (i, j): score
-            for i, one in enumerate(left)
-            for j, other in enumerate(right)
-            if one.head == other.head and (score := _likeness(one, other, lenient))
-        }
-        yield [
-            (i, j)
-            for (i, j), score in scores.items()
-            if all(rest < score - 0.15 for (k, m), rest in scores.items() if (k == i) != (m == j))
-        ]
+        yield _clear_best(left, right, lambda one, other: _likeness(one, other, lenient))
+        if not lenient:
+            yield _clear_best(left, right, _shared_wording)
+
+
+def _clear_best(
+    left: list[Node], right: list[Node], score_of: Callable[[Node, Node], float]
+) -> list[tuple[int, int]]:
+    """Pair the statements that score clearly better with each other than with any other."""
+    scores = [[score_of(one, other) for other in right] for one in left]
+    found = []
+    for i, row in enumerate(scores):
+        best = max(row, default=0)
+        if best:
+            j = row.index(best)
+            rivals = row[:j] + row[j + 1 :] + [other[j] for other in scores if other is not row]
+            if all(not rival or rival < best - _CLEAR_LEAD for rival in rivals):
+                found.append((i, j))
+    return found
+
+
+def _shared_wording(one: Node, other: Node) -> float:
+    """Score two statements of one kind that share most of their words, whatever their heads."""
+    if one.name or other.name or bool(one.children) != bool(other.children):
+        return 0
+    if one.children and (one.head != other.head or _negations(one) != _negations(other)):
+        return 0
+    ratio = wording_ratio(one, other, at_least=_SAME_WORDING)
+    return ratio if len(_names(one) & _names(other)) >= 2 else 0
+
+
+def wording_ratio(one: Node, other: Node, at_least: float = 0) -> float:
+    """Return the share of words that two statements have in common, or 0 if it is too low."""
+    matcher = SequenceMatcher(None, one.words, other.words)
+    if matcher.real_quick_ratio() < at_least or matcher.quick_ratio() < at_least:
+        return 0
+    return matcher.ratio() if matcher.ratio() >= at_least else 0
 
 
 def _alike(
     left: list[Node], right: list[Node], key: Callable[[Node], str], once: bool
 ) -> list[tuple[int, int]]:
-    """Statements that both sides have once or, failing that, equally often."""
+    """Pair the statements that both sides have once or, failing that, equally often."""
     places: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, nodes in enumerate((left, right)):
         for index, node in enumerate(nodes):
@@ -85,7 +125,9 @@ def _alike(
 
 
 def _likeness(one: Node, other: Node, lenient: bool) -> float:
-    """From 0 to 1 for two statements with the same head; 0 where they are not one statement."""
+    """Score two statements with the same head from 0 to 1. They are not one statement at 0."""
+    if one.head != other.head:
+        return 0
     names, other_names = _names(one), _names(other)
     shared = len(names & other_names)
     score = (shared + 1) / (len(names | other_names) + 1)
@@ -98,38 +140,28 @@ def _likeness(one: Node, other: Node, lenient: bool) -> float:
     for block, other_block in ((one, other), (_else(one), _else(other))):
         inside, other_inside = census(block.walk()), census(other_block.walk())
         common = (inside & other_inside).total()
-        most = common and common * 2 >= min(inside.total(), other_inside.total())
-        if (common or close) if lenient else (most and (common >= 3 or (close and block is one))):
+        if lenient:
+            same = common > 0 or close
+        else:
+            most = common > 0 and common * 2 >= min(inside.total(), other_inside.total())
+            same = most and (common >= 3 or (close and block is one))
+        if same:
             return (score + common / (inside | other_inside).total()) / 2
     return 0
 
 
 def _else(node: Node) -> Node:
-    """The `else` that directly follows a block; without one, the block."""
-    siblings = node.parent.children if node.parent else [node]
-    return next((n for n in siblings[siblings.index(node) + 1 :][:1] if n.word == "else"), node)
+    """Return the `else` that directly follows a block; without one, the block."""
+    if node.parent is None:
+        return node
+    index = node.parent.positions[node] + 1
+    return next((n for n in node.parent.children[index : index + 1] if n.word == "else"), node)
 
 
 def _names(node: Node) -> set[str]:
-    text = " ".join(words(node.text)).replace(" . ", ".")
+    text = " ".join(node.words).replace(" . ", ".")
     return {name for name in re.findall(r"[\w.]+", text) if not iskeyword(name)}
 
 
 def _negations(node: Node) -> int:
-    return sum(word in ("not", "!=") for word in words(node.text))
-
-
-def _rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The longest run of sorted pairs whose second positions rise as well."""
-    tails: list[tuple[int, int]] = []
-    previous: dict[tuple[int, int], tuple[int, int] | None] = {}
-    for item in pairs:
-        length = bisect_left(tails, item[1], key=lambda tail: tail[1])
-        previous[item] = tails[length - 1] if length else None
-        tails[length : length + 1] = [item]
-    run = []
-    last = tails[-1] if tails else None
-    while last:
-        run.append(last)
-        last = previous[last]
-    return run[::-1]
+    return node.words.count("not") + node.words.count("!=")

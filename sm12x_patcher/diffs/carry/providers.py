@@ -6,18 +6,16 @@ from collections.abc import Iterator, Mapping
 from symtable import symtable
 
 from sm12x_patcher.diffs.carry.import_changes import Binding, bindings
-from sm12x_patcher.diffs.carry.python import source
-from sm12x_patcher.diffs.carry.statements import parse_statements
+from sm12x_patcher.diffs.carry.python_file import PythonFile
+from sm12x_patcher.diffs.carry.scope import source
 from sm12x_patcher.trees.tree import Overlay, Tree
 
 
 def new_imports(tree: Tree, changes: Mapping[str, bytes | None]) -> Iterator[tuple[str, bool]]:
-    """Each dotted name, and whether the changed tree has it."""
+    """Yield each newly imported dotted name, and whether the changed tree has it."""
     result = Overlay(tree, changes)
     for path in (path for path in changes if path.endswith(".py")):
-        old, new = (
-            bindings(*parse_statements(source(side.read(path))).walk()) for side in (tree, result)
-        )
+        old, new = (bindings(*PythonFile.of(side, path).root.walk()) for side in (tree, result))
         for binding in sorted(set(new) - set(old)):
             yield f"{binding.module}.{binding.name}".strip("."), _exists(binding, path, result)
 
@@ -35,6 +33,7 @@ def _exists(binding: Binding, importer: str, tree: Tree) -> bool:
 
 
 def _may_bind(data: bytes, name: str) -> bool:
+    """Tell whether a module binds a name, or could through `__getattr__` or a star import."""
     try:
         with warnings.catch_warnings(action="ignore"):
             symbols = symtable(source(data), "", "exec").get_symbols()

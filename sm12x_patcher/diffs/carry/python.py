@@ -1,175 +1,132 @@
-"""Carries the recorded change to one Python file, following scopes that have moved."""
+"""Carries the recorded change to one Python file: each of its scopes, and then its imports."""
 
-import ast
 import re
-import warnings
-from collections.abc import Iterator
-from functools import lru_cache
-from posixpath import basename
 
+from sm12x_patcher.diffs.carry import reasons
 from sm12x_patcher.diffs.carry.import_changes import ImportChange
 from sm12x_patcher.diffs.carry.meaning import Unit
+from sm12x_patcher.diffs.carry.package import moved_file
+from sm12x_patcher.diffs.carry.python_file import PythonFile
+from sm12x_patcher.diffs.carry.python_homes import HomeFinder
 from sm12x_patcher.diffs.carry.record import FileRecord
-from sm12x_patcher.diffs.carry.scope import ScopeChange
-from sm12x_patcher.diffs.carry.statements import find, parse_statements
+from sm12x_patcher.diffs.carry.scope import Outcome, combine, not_located, splices_between
+from sm12x_patcher.diffs.carry.successors import Homes
 from sm12x_patcher.diffs.carry.verdict import Carried, Presence
 from sm12x_patcher.errors import Drift
-from sm12x_patcher.text import BOM, decode, encode, split_bom
+from sm12x_patcher.text import split_lines
 from sm12x_patcher.trees.tree import Tree
-
-NO_SCOPE = "the function or class is nowhere in the package"
-NO_FILE = "the file is gone"
-SEVERAL = "there are several candidates"
-UNPARSABLE = "the file does not parse"
 
 
 def carry_python(path: str, record: FileRecord, tree: Tree) -> Carried:
-    result = Carried()
-    texts: dict[str, str] = {}
-    homes: set[str] = set()
-    # The module's own statements go where its functions have gone.
-    for unit in sorted(record.units, key=lambda unit: not unit.scope):
-        change = unit.change()
-        if change.edits:
-            home, index = _home(path, unit, change, record, tree, homes)
-            homes.add(home)
-        elif len(change.find(source(tree.read(path)))) == 1 and tree.read(path):
-            home, index = path, 0
-        else:
-            continue
-        text = texts.get(home, source(tree.read(home)))
+    base_names = set(record.definitions.split())
+    outcomes: list[Outcome] = []
+    # Where a method and its class both add lines at one place, the method's come first.
+    for unit in sorted(record.units, key=lambda unit: (not unit.scope, -unit.scope.count("."))):
         try:
-            outcome = change.carry(text, index)
+            if unit.scope:
+                outcomes += _carry_definition(path, unit, base_names, tree)
+            else:
+                outcomes += _carry_module(path, unit, record, tree, _homes_of(outcomes))
         except Drift as drift:
-            theirs = change.find(text)[index]
-            drift.where, drift.places = unit.scope or home, ((home, theirs.start + 1),)
-            drift.sides = unit.before, unit.after, "".join(theirs.lines[theirs.start : theirs.end])
-            raise
-        texts[home] = outcome.text
-        result.verdicts += outcome.verdicts
-        result.places += [(home, outcome.line)] if change.edits else []
+            outcomes.append(not_located(drift, path, tree, unit.before, unit.after))
     if any(record.imports):
-        home = _module_home(path, record, tree, homes)
-        text = texts.get(home, source(tree.read(home)))
-        texts[home] = _carry_imports(ImportChange(*record.imports), text, home, result)
-    if Presence.NEEDED in result.verdicts:
-        result.changes = {
-            home: _bytes(text, tree.read(home) or b"") for home, text in texts.items()
-        }
-    return result
+        try:
+            # Imports go above a new statement that has the same place.
+            at = len([outcome for outcome in outcomes if outcome.scope.name])
+            outcomes[at:at] = _carry_imports(path, record, tree, outcomes)
+        except Drift as drift:
+            outcomes.append(not_located(drift, path, tree, *record.imports))
+    return combine(outcomes, tree)
 
 
-def _carry_imports(change: ImportChange, text: str, path: str, result: Carried) -> str:
-    if result.verdicts and Presence.NEEDED not in result.verdicts and change.is_enough(text):
-        return text
-    if not result.places:
-        result.places.append((path, 1))
-    if change.is_done(text):
+def _carry_definition(path: str, unit: Unit, base_names: set[str], tree: Tree) -> list[Outcome]:
+    change = unit.change()
+    if not change.edits:
+        # A change to comments alone is made where it fits, and is never a reason to drift.
+        here = PythonFile.of(tree, path).scopes(unit.scope, unit.keep)
+        return change.carry(Homes(here[0], [])) if len(here) == 1 else []
+    _require_valid(tree, path)
+    finder = HomeFinder(path, unit, base_names, tree)
+    homes = finder.find()
+    outcomes = change.carry(homes)
+    if homes.main and any(outcome.conflicts for outcome in outcomes):
+        helpers = finder.helpers_in_other_files(homes.main)
+        if set(helpers) - set(homes.parts):
+            outcomes = change.carry(Homes(homes.main, list(dict.fromkeys(homes.parts + helpers))))
+    for outcome in outcomes:
+        _require_valid(tree, outcome.scope.path)
+    return outcomes
+
+
+def _carry_module(
+    path: str, unit: Unit, record: FileRecord, tree: Tree, homes: set[str]
+) -> list[Outcome]:
+    """Carry the module's own statements to its file, or to where its functions have gone."""
+    change = unit.change()
+    if not change.edits and tree.read(path) is None:
+        return []
+    home = _module_home(path, record, tree, homes) if change.edits else path
+    return change.carry(Homes(PythonFile.of(tree, home).scopes("", unit.keep)[0], []))
+
+
+def _carry_imports(
+    path: str, record: FileRecord, tree: Tree, earlier: list[Outcome]
+) -> list[Outcome]:
+    change = ImportChange(*record.imports)
+    homes = _homes_of(earlier)
+    if len(homes) <= 1:
+        return [_imports_in(_module_home(path, record, tree, homes), change, tree, earlier)]
+    # The file has been split. Each part gets the names that its new lines use.
+    outcomes = []
+    for home in sorted(homes):
+        splices = (s for outcome in earlier if outcome.scope.path == home for s in outcome.splices)
+        used = {word for splice in splices for word in re.findall(r"\w+", splice.text)}
+        part = change if home == path else change.only_adding(used)
+        if part.added or part.removed:
+            outcomes.append(_imports_in(home, part, tree, earlier))
+    return outcomes
+
+
+def _imports_in(path: str, change: ImportChange, tree: Tree, earlier: list[Outcome]) -> Outcome:
+    module = PythonFile.of(tree, path).scopes("")[0]
+    outcome = Outcome(module)
+    verdicts = {verdict for other in earlier for verdict in other.verdicts}
+    if verdicts and Presence.NEEDED not in verdicts and change.is_enough(module.text):
+        return outcome
+    if not any(other.sites for other in earlier):
+        outcome.sites.append(0)
+    if change.is_done(module.text):
         # An import that is gone shows little by itself.
-        result.verdicts.append(Presence.PRESENT if change.added else Presence.VANISHED)
-        return text
-    result.verdicts.append(Presence.NEEDED)
+        outcome.verdicts.append(Presence.PRESENT if change.added else Presence.VANISHED)
+        return outcome
     try:
-        return change.carry(text)
+        outcome.splices = splices_between(module.lines, split_lines(change.carry(module.text)))
     except Drift as drift:
-        drift.where, drift.places = path, ((path, 1),)
-        raise
+        name = re.compile(rf"\b{re.escape(drift.subject.strip('`'))}\b")
+        line = next((at for at, text in enumerate(module.lines) if name.search(text)), 0)
+        outcome.refuse(drift, line, line + 1, change.before, change.after)
+        return outcome
+    outcome.verdicts.append(Presence.NEEDED)
+    if not earlier:
+        outcome.old_code.add("imports")
+    return outcome
 
 
-def _home(
-    path: str, unit: Unit, change: ScopeChange, record: FileRecord, tree: Tree, homes: set[str]
-) -> tuple[str, int]:
-    """The file that has the scope, and which of that name it is there."""
-    if not unit.scope:
-        return _module_home(path, record, tree, homes), 0
-    here = change.find(source(_parsed(tree, path)))
-    found = [(path, index) for index, scope in enumerate(here) if change.resembles(scope)]
-    found = found or [
-        (other, index)
-        for other in holders(tree, path, unit.scope)
-        if other not in unit.twins
-        for index, scope in enumerate(change.find(source(tree.read(other))))
-        if change.resembles(scope)
-    ]
-    if len(here) == 1 and len(found) != 1:
-        return path, 0
-    # A twin that has left its own file may be the one that was found.
-    strayed = any(
-        not find(parse_statements(source(tree.read(twin))), unit.scope) for twin in unit.twins
-    )
-    if len(found) == 1 and (found[0][0] == path or not strayed):
-        _parsed(tree, found[0][0])
-        return found[0]
-    places = [(p, change.find(source(tree.read(p)))[index].start + 1) for p, index in found]
-    kind = SEVERAL if found or here else NO_SCOPE
-    raise Drift(kind, where=unit.scope, places=places, sides=(unit.before, unit.after, ""))
+def _homes_of(outcomes: list[Outcome]) -> set[str]:
+    """Return the files in which the patch's functions and classes were found."""
+    return {outcome.scope.path for outcome in outcomes if outcome.sites}
 
 
 def _module_home(path: str, record: FileRecord, tree: Tree, homes: set[str]) -> str:
     if len(homes) == 1:
-        return next(iter(homes))
-    if homes - {path}:
-        raise Drift(SEVERAL, subject=f"{path} has been split")
-    home = path if tree.read(path) is not None else moved_file(path, record.twins, tree)
-    _parsed(tree, home)
+        return min(homes)
+    if homes and path not in homes:
+        raise Drift(reasons.SEVERAL, subject=f"{path} has been split")
+    home = path if tree.read(path) is not None else moved_file(tree, path, record.same_name_files)
+    _require_valid(tree, home)
     return home
 
 
-def moved_file(path: str, twins: tuple[str, ...], tree: Tree) -> str:
-    """The one file of the same name that the base did not have."""
-    found = namesakes(tree, path)
-    new = [other for other in found if other not in twins]
-    if len(new) != 1 or not set(twins) <= set(found):
-        raise Drift(SEVERAL if new else NO_FILE, where=path, places=[(p, 1) for p in new[:5]])
-    return new[0]
-
-
-def namesakes(tree: Tree, path: str) -> list[str]:
-    name = basename(path)
-    return [other for other in tree.paths(_top(path)) if basename(other) == name and other != path]
-
-
-def holders(tree: Tree, path: str, scope: str) -> Iterator[str]:
-    """The other files of the same package that define a scope of this name."""
-    outer = scope.partition(".")[0]
-    definition = re.compile(rf"(class|def) {re.escape(outer)}\b".encode())
-    for other in tree.search([f" {outer}"], _top(path), (".py",)):
-        data = tree.read(other) or b""
-        if (
-            other != path
-            and definition.search(data)
-            and find(parse_statements(source(data)), scope)
-        ):
-            yield other
-
-
-def source(data: bytes | None) -> str:
-    """A file's text with no byte order mark, and an ending on its last line."""
-    text = decode(data or b"").removeprefix(BOM)
-    return text if text.endswith("\n") or not text else text + "\n"
-
-
-@lru_cache(maxsize=16)
-def parses(data: bytes) -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(data)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
-
-
-def _parsed(tree: Tree, path: str) -> bytes | None:
-    data = tree.read(path)
-    if data is not None and not parses(data):
-        raise Drift(UNPARSABLE, where=path, places=[(path, 1)])
-    return data
-
-
-def _bytes(text: str, like: bytes) -> bytes:
-    data = encode(text if like.endswith(b"\n") or not like else text.rstrip("\r\n"))
-    return encode(split_bom(decode(like))[0]) + data
-
-
-def _top(path: str) -> str:
-    return path.partition("/")[0] if "/" in path else ""
+def _require_valid(tree: Tree, path: str) -> None:
+    if not PythonFile.of(tree, path).parses:
+        raise Drift(reasons.UNPARSABLE, [(path, 1)], where=path)

@@ -6,23 +6,29 @@ to. Comments, blank lines and docstrings are not statements.
 
 import ast
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 from keyword import iskeyword
 
+from sm12x_patcher.diffs.carry.conditions import Condition
 from sm12x_patcher.diffs.carry.tokens import is_code, tokenize, words
 from sm12x_patcher.diffs.scopes import statement_starts
-from sm12x_patcher.text import split_lines
+from sm12x_patcher.text import parse_python, split_lines
 
+EXITS = ("return", "raise", "continue", "break")
 _DEFINITION = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
 _FIRST = re.compile(r"\s*(\w+|@|)")
 _STRING = re.compile(r"""\s*[rRuU]?["']""")
 
 
 class Node:
-    """Its lines, from 0, are `lead`, comments, `start`, own text, `stop`, docstring, `body`."""
+    """One statement, with those in its block as `children`.
+
+    Its line numbers, from 0, mark off its parts: `lead` to `start` are the comments and blank
+    lines above it, `start` to `stop` its own text, `stop` to `body` its docstring, and `body` to
+    `end` its children.
+    """
 
     def __init__(self, lines: list[str], lead: int, start: int, stop: int) -> None:
         self.lines, self.lead, self.start, self.stop, self.body = lines, lead, start, stop, stop
@@ -34,7 +40,7 @@ class Node:
         self.word = match[1] if (match := _FIRST.match(first)) else ""
         # What a `def` or `class` defines.
         self.name = match[1] if (match := _DEFINITION.match(first)) else ""
-        # A folded definition stands for itself by name, whatever it holds.
+        # Whether it is a stub, which stands for a definition by its name.
         self.folded = False
 
     @property
@@ -43,11 +49,13 @@ class Node:
 
     @property
     def brief(self) -> str:
+        """Its text, cut down to be quoted in a message."""
         line = " ".join(self.text.split())
         return f"`{line if len(line) <= 60 else line[:57] + '...'}`"
 
     @property
     def continues(self) -> bool:
+        """Whether it is a further clause of the statement before it."""
         return self.word in ("elif", "else", "except", "finally")
 
     @cached_property
@@ -58,6 +66,31 @@ class Node:
     def key(self) -> str:
         """Equal for statements that differ only in layout. A block's key is its header's."""
         return f"def {self.name}" if self.folded else _parse(self.text.strip(), self.word)[1]
+
+    @cached_property
+    def words(self) -> list[str]:
+        return words(self.text)
+
+    @cached_property
+    def test(self) -> str:
+        """What an `if`, `elif` or `while` asks. For another header, the whole of it."""
+        is_test = self.word in ("if", "elif", "while")
+        return " ".join(self.words[1:-1] if is_test else self.words)
+
+    @cached_property
+    def child_keys(self) -> Counter[str]:
+        return census(self.children)
+
+    @cached_property
+    def positions(self) -> dict["Node", int]:
+        """The index of each child."""
+        return {child: index for index, child in enumerate(self.children)}
+
+    @cached_property
+    def first_exit(self) -> int:
+        """The index of the first child that leaves the block, or else the number of children."""
+        exits = (index for index, child in enumerate(self.children) if child.word in EXITS)
+        return next(exits, len(self.children))
 
     @cached_property
     def whole(self) -> str:
@@ -71,7 +104,7 @@ class Node:
             return f"def {self.name}"
         if iskeyword(self.word) and self.word not in ("from", "import", "await"):
             return self.word.replace("elif", "if")
-        return re.split(r" (?:[(:]|\S*=|import)(?: |$)", " ".join(words(self.text)))[0]
+        return re.split(r" (?:[(:]|\S*=|import)(?: |$)", " ".join(self.words))[0]
 
     def walk(self) -> Iterator["Node"]:
         for child in self.children:
@@ -79,23 +112,46 @@ class Node:
             yield from child.walk()
 
     def clauses(self) -> list["Node"]:
-        """The earlier clauses of the same `if` or `try`, nearest first."""
-        siblings = self.parent.children if self.parent and self.continues else [self]
-        first = index = siblings.index(self)
+        """Return the earlier clauses of the same `if` or `try`, nearest first."""
+        if self.parent is None or not self.continues:
+            return []
+        siblings = self.parent.children
+        first = index = self.parent.positions[self]
         while first and siblings[first].continues:
             first -= 1
         return siblings[first:index][::-1]
 
-    def conditions(self) -> list[str]:
-        """What must hold for the statements inside this one to run, outermost first."""
+    def conditions(self) -> tuple[Condition, ...]:
+        """Return what must hold for the statements inside this one to run, outermost first."""
         if self.parent is None:
-            return []
-        own = [*(f"not {clause.key}" for clause in reversed(self.clauses())), self.key]
-        plain = self.name or self.word in ("with", "try")
-        return self.parent.conditions() + ([] if plain else own)
+            return ()
+        outer = self.parent.conditions()
+        if self.name or self.word in ("with", "try", "finally"):
+            return outer
+        earlier = [Condition(clause.test, False) for clause in reversed(self.clauses())]
+        own = [] if self.word == "else" else [Condition(self.test)]
+        return (*outer, *earlier, *own)
+
+    def conditions_passed(self) -> tuple[Condition, ...]:
+        """Return what is known here because an `if` above would have left otherwise."""
+        if self.parent is None or self.name:
+            return ()
+        index = self.parent.positions[self] - len(self.clauses())
+        passed = [Condition(node.test, False) for at, node in self.parent._guards if at < index]
+        return (*self.parent.conditions_passed(), *passed)
+
+    @cached_property
+    def _guards(self) -> list[tuple[int, "Node"]]:
+        """The `if`s among the children whose block ends in an exit, with their indexes."""
+        return [
+            (index, child)
+            for index, child in enumerate(self.children)
+            if child.word == "if" and child.first_exit < len(child.children)
+        ]
 
 
 def parse_statements(text: str) -> Node:
+    """Return a root whose children are the outermost statements. Any fragment will do."""
     lines = split_lines(text)
     root = Node(lines, 0, 0, 0)
     opened, done = [root], 0
@@ -122,52 +178,78 @@ def parse_statements(text: str) -> Node:
 
 
 def definitions(scope: Node) -> Iterator[Node]:
-    """The classes and functions that a scope defines itself, under conditions too."""
+    """Yield the classes and functions that a scope defines itself, under conditions too."""
     for child in scope.children:
-        yield from [child] if child.name else definitions(child)
+        if child.name:
+            yield child
+        else:
+            yield from definitions(child)
 
 
 def find(root: Node, scope: str) -> list[Node]:
+    """Return the definitions with a dotted name. The empty name is the root's."""
     found = [root]
-    for name in scope.split(".") if scope else ():
+    for name in filter(None, scope.split(".")):
         found = [node for outer in found for node in definitions(outer) if node.name == name]
     return found
 
 
 def decorated(node: Node) -> list[Node]:
-    """A definition, after its decorators."""
-    siblings = node.parent.children if node.parent else [node]
-    first = last = siblings.index(node)
+    """Return a definition's decorators, and then the definition."""
+    if node.parent is None:
+        return [node]
+    siblings = node.parent.children
+    first = last = node.parent.positions[node]
     while first and siblings[first - 1].word == "@":
         first -= 1
     return siblings[first : last + 1]
 
 
-def isolate(scope: Node, keep: Collection[str]) -> Node:
-    """Cuts a scope out of its tree. Outside functions, all definitions but `keep` are folded."""
-    for node in list(definitions(scope)) if not scope.name or scope.word == "class" else ():
-        if node.name not in keep and node.parent:
-            *decorators, _ = group = decorated(node)
-            node.lead, node.start, node.stop = group[0].lead, group[0].start, node.end
-            node.body, node.children, node.folded = node.end, [], True
-            for decorator in decorators:
-                node.parent.children.remove(decorator)
-    if scope.parent is None:
-        return scope
-    group = decorated(scope)
-    root = Node(scope.lines, group[0].start, group[0].start, group[0].start)
-    root.children, root.end, group[0].lead = group, scope.end, group[0].start
-    for node in group:
-        node.parent = root
+def skeleton(
+    scope: Node, keep: Collection[str], omit: Collection[Node] = ()
+) -> tuple[list[str], list[int]]:
+    """Return a scope's lines, and for each of them and for its end the line of the file.
+
+    In a class or module, a one-line stub stands for each definition whose name is not in `keep`.
+    The statements in `omit` are left out.
+    """
+    folded = [] if _is_function(scope) else [n for n in definitions(scope) if n.name not in keep]
+    lines: list[str] = []
+    numbers: list[int] = []
+    done = decorated(scope)[0].start
+    for node in sorted([*folded, *omit], key=lambda node: node.start):
+        start = decorated(node)[0].start
+        lines += scope.lines[done:start]
+        numbers += range(done, start)
+        if node.name:
+            lines.append(f"{node.indent}def {node.name}(): ...\n")
+            numbers.append(start)
+        done = node.end
+    return lines + scope.lines[done : scope.end], [*numbers, *range(done, scope.end + 1)]
+
+
+def parse_skeleton(text: str, name: str, keep: Collection[str]) -> Node:
+    """Parse what `skeleton` gave for the scope of a dotted name, and mark its stubs."""
+    root = parse_statements(text)
+    scope = root.children[-1] if name and root.children else root
+    if not _is_function(scope):
+        for node in definitions(scope):
+            node.folded = node.name not in keep
     return root
 
 
+def _is_function(node: Node) -> bool:
+    return bool(node.name) and node.word != "class"
+
+
 def census(nodes: Iterable[Node]) -> Counter[str]:
+    """Count statements by their keys."""
     return Counter(node.key for node in nodes)
 
 
 @lru_cache(maxsize=16)
 def _logical_lines(text: str) -> list[tuple[int, int]]:
+    """Return the range of lines of each statement, without the comments below it."""
     lines = split_lines(text)
     starts = list(statement_starts(lines))
     found = []
@@ -182,12 +264,11 @@ def _logical_lines(text: str) -> list[tuple[int, int]]:
 
 @lru_cache(maxsize=1 << 14)
 def _parse(text: str, word: str) -> tuple[ast.AST | None, str]:
-    """Parses one statement, with what it needs around it to stand alone."""
+    """Return one statement's syntax tree and key. A clause gets what it needs to stand alone."""
     before = {"elif": "if _: pass\n", "else": "if _: pass\n", "except": "try: pass\n"}.get(word, "")
     for after in ("", "\n pass", "\ndef _(): pass"):
         try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(before + text + after)
+            tree = parse_python(before + text + after)
             return tree, ast.dump(tree, annotate_fields=False)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             continue

@@ -12,6 +12,7 @@ from sm12x_patcher.trees.target import Target
 
 
 def stored_files(engine: str, fix_id: str, base: str, patch: RecordedDiff) -> dict[str, bytes]:
+    """Return the two files that store a patch, by their paths below the set's root."""
     stem = f"patches/{engine}/{fix_id}/{base}"
     return {f"{stem}.patch": encode(write_diff(patch.files)), f"{stem}.json": patch.record.dump()}
 
@@ -22,10 +23,16 @@ def load_patches(patch_set: PatchSet, target: Target, fix: Fix) -> list[Recorded
     if not diffs:
         folder = patch_set.diff_folder(target.engine, fix)
         raise Sm12xError(f"{folder} has no diff for {fix.id}. Restore it, or import it again.")
-    return [_with_record(diff) for diff in suited_to(diffs, target.version) or diffs[-1:]]
+    patches = []
+    for diff in suited_to(diffs, target.version) or diffs[-1:]:
+        patches.append(load_recorded(diff))
+        if patches[-1].record.edited:
+            break  # An older base would silently undo the user's edit.
+    return patches
 
 
-def _with_record(diff: StoredDiff) -> RecordedDiff:
+def load_recorded(diff: StoredDiff) -> RecordedDiff:
+    """Return a stored diff with the record that stands beside it."""
     beside = diff.path.with_suffix(".json")
     try:
         data, record = diff.data, load_record(beside.read_bytes(), str(beside))
@@ -39,3 +46,6 @@ def _with_record(diff: StoredDiff) -> RecordedDiff:
             "Import it again, with --id and --replace."
         )
     return RecordedDiff(diff.files, record)
+
+
+_with_record = load_recorded

@@ -20,14 +20,14 @@ def is_code(token: re.Match[str]) -> bool:
 
 
 def words(text: str) -> list[str]:
-    """The tokens that count, with one kind of quote and no trailing commas."""
+    """Return the tokens of code, with one kind of quote and no trailing commas."""
     found = [token[0].replace("'", '"') for token in tokenize(text) if is_code(token)]
     pairs = zip(found, [*found[1:], ""], strict=False)
     return [word for word, following in pairs if word != "," or following not in (")", "]", "}")]
 
 
 def reindent(text: str, old: str, new: str) -> str:
-    """Moves lines from one indentation to another, leaving strings as they are."""
+    """Move lines from one indentation to another, leaving strings as they are."""
     if old == new:
         return text
     start = re.compile(rf"\n{old}(?![ \t]*\r?\n)")

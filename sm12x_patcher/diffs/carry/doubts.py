@@ -1,0 +1,132 @@
+"""Looks for what could keep a change that is present from having its effect.
+
+The right lines are not enough for `landed`: upstream may return before them, overwrite what they
+set, or keep what the patch removes in other words. This reads lines, so any language will do.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+from sm12x_patcher.diffs.align import Block, differences
+from sm12x_patcher.diffs.carry.hardware import mentions_gpu, tests_for_other_hardware
+from sm12x_patcher.diffs.carry.line_merge import ignoring_spaces, indent_of
+from sm12x_patcher.diffs.carry.names import assigned_names, count_names, names_in
+from sm12x_patcher.diffs.carry.scope import without_comments
+from sm12x_patcher.diffs.carry.verdict import Doubt
+from sm12x_patcher.text import split_lines
+
+OTHER_PLACE = "it is under another condition, or has other neighbours"
+OTHER_WORDS = "upstream's statement differs from the patch's"
+_SURVIVES = "what the patch removes seems to be there in other words"
+_EXIT = "a new exit may keep it from running"
+_OVERWRITTEN = "a new statement sets `{}` as well"
+
+_RETURNS = re.compile(r"\b(?:return|continue|break|goto)\b")
+_FAILURES = re.compile(r"\b(?:raise|throw|assert|static_assert|\w*CHECK\w*|FATAL_ERROR)\b|#error")
+_DECORATORS = re.compile(r"^\s*@", re.MULTILINE)
+
+
+def find_doubt(
+    base: Sequence[str], patched: Sequence[str], target: Sequence[str], *, in_function: bool
+) -> Doubt | None:
+    """Return why the patch may have no effect in a scope that has it, or None."""
+    base, patched, target = (
+        split_lines(without_comments("".join(side))) for side in (base, patched, target)
+    )
+    old_keys, new_keys, found_keys = ([*map(ignoring_spaces, s)] for s in (base, patched, target))
+    ours = [
+        block
+        for block in differences(old_keys, new_keys)
+        if any(old_keys[block.old]) or any(new_keys[block.new])
+    ]
+    theirs = [block for block in differences(new_keys, found_keys) if any(found_keys[block.new])]
+    if not ours or not theirs:
+        return None
+    change = _Change(base, patched, ours)
+    # A statement that upstream has only moved or rewrapped sets nothing anew.
+    set_anew = assigned_names("".join(target)) - assigned_names("".join(patched))
+    for block in theirs:
+        was, now = "".join(patched[block.old]), "".join(target[block.new])
+        if change.survives_in(was, now):
+            return Doubt(_SURVIVES, was, now, old_code_survives=True)
+        if in_function and change.is_cut_off_by(block, was, now):
+            return Doubt(_EXIT, was, now)
+        names = set(assigned_names(now) - assigned_names(was)) & set(set_anew)
+        if overwritten := names & change.names_at_risk(block, in_function):
+            return Doubt(_OVERWRITTEN.format(min(overwritten)), was, now)
+    return None
+
+
+class _Change:
+    """The lines that a patch removes from one scope, and those that it adds."""
+
+    def __init__(self, base: Sequence[str], patched: Sequence[str], blocks: list[Block]) -> None:
+        self._first, self._last = blocks[0].new_start, blocks[-1].new_end
+        self._added = "".join(line for block in blocks for line in patched[block.new])
+        self._uses = names_in(self._added)
+        governed = "".join(line for block in blocks for line in _with_body(patched, block))
+        self._sets = set(assigned_names(governed))
+        self._kept_names = names_in("".join(patched))
+        # For each name that a block takes away, the names of the lines that had it.
+        self._removed_lines: dict[str, list[set[str]]] = {}
+        self._deletes_gpu_test = False
+        for block in blocks:
+            old, new = "".join(base[block.old]), "".join(patched[block.new])
+            lost = names_in(old) - names_in(new)
+            for names in map(names_in, base[block.old]):
+                for name in names & lost:
+                    self._removed_lines.setdefault(name, []).append(names)
+            if not new.strip() and mentions_gpu(old):
+                self._deletes_gpu_test = True
+
+    def survives_in(self, was: str, now: str) -> bool:
+        """Tell whether upstream's new lines say much of what a removed line said."""
+        gained = set(count_names(now) - count_names(was))
+        if self._deletes_gpu_test and mentions_gpu(now) and mentions_gpu(" ".join(gained)):
+            return True
+        for names in map(names_in, split_lines(now)):
+            for name in names & gained:
+                for removed in self._removed_lines.get(name, ()):
+                    share = len(names & removed) / len(removed)
+                    if share > 0.6 or (share >= 0.5 and name not in self._kept_names):
+                        return True
+        return False
+
+    def is_cut_off_by(self, block: Block, was: str, now: str) -> bool:
+        """Tell whether upstream's new lines leave the function in a case that the patch is for."""
+        returns, fails, wraps = (
+            len(pattern.findall(now)) > len(pattern.findall(was))
+            for pattern in (_RETURNS, _FAILURES, _DECORATORS)
+        )
+        gained = " ".join(count_names(now) - count_names(was))
+        if (returns or fails or wraps) and mentions_gpu(now) and mentions_gpu(gained):
+            return True
+        if not returns or block.old_start >= self._last:
+            return False
+        tests = [line for line in split_lines(now) if re.search(r"\bif\b", line)]
+        if tests and all(map(tests_for_other_hardware, tests)):
+            return False
+        about_the_same = bool(names_in("".join(tests) or now) & (self._uses | self._sets))
+        return about_the_same or bool(_RETURNS.search(self._added))
+
+    def names_at_risk(self, block: Block, in_function: bool) -> set[str]:
+        """Return the names that must not be set anew at a block of upstream's."""
+        names = set()
+        if block.old_end > self._first or not in_function:
+            names |= self._sets
+        if block.old_start < self._last and in_function:
+            names |= self._uses - self._sets
+        return names
+
+
+def _with_body(lines: Sequence[str], block: Block) -> list[str]:
+    """Return a block's new lines, and those below that are indented under its last one."""
+    own = list(lines[block.new])
+    if not own or not own[-1].rstrip().endswith((":", "{")):
+        return own
+    depth = len(indent_of(own[-1]))
+    below = (lines[number] for number in range(block.new_end, len(lines)))
+    return own + list(
+        takewhile(lambda line: not line.strip() or len(indent_of(line)) > depth, below)
+    )

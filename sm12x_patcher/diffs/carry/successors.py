@@ -1,0 +1,77 @@
+"""Chooses the function or class that has taken the place of one that is gone."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sm12x_patcher.diffs.carry.hardware import is_for_other_hardware, name_parts
+from sm12x_patcher.diffs.carry.scope import Scope
+
+# The share of a scope's pairs of words that a later form of it keeps.
+_RESEMBLES = 0.5
+# A candidate that scores within this of the best one is its rival.
+_CLEAR_LEAD = 0.25
+# Up to this many pairs of words, a body is boilerplate that unrelated code may have too.
+_SMALL = 15
+
+
+class Homes(NamedTuple):
+    """Where the code of one scope of the base may be now."""
+
+    # Its one successor, if there is one.
+    main: Scope | None
+    # The scopes that may hold parts of it.
+    parts: list[Scope]
+
+
+def share_kept(own: Sequence[Scope], other: Scope) -> float:
+    """Return how much of a scope `other` has, from 0 to 1. `own` is it before and after."""
+    return max(
+        (side.word_pairs & other.word_pairs).total() / max(1, side.word_pairs.total())
+        for side in own
+    )
+
+
+def resembles(own: Sequence[Scope], other: Scope) -> bool:
+    return share_kept(own, other) >= _RESEMBLES
+
+
+def is_taken_from(own: Scope, other: Scope) -> bool:
+    """Tell whether most of a scope that is more than boilerplate comes from `own`."""
+    return other.word_pairs.total() > _SMALL and share_kept([other], own) >= _RESEMBLES
+
+
+def for_same_hardware(own: Scope, candidates: Iterable[Scope]) -> list[Scope]:
+    """Return the candidates without the twins that are named for another backend or GPU."""
+    own_name = f"{own.path} {own.name}"
+    return [c for c in candidates if not is_for_other_hardware(f"{c.path} {c.name}", own_name)]
+
+
+def choose_successor(own: Sequence[Scope], candidates: Iterable[Scope]) -> Homes:
+    """Return the one clear successor among new scopes, and those that may hold parts."""
+    scores: dict[Scope, float] = {}
+    parts = []
+    for candidate in for_same_hardware(own[0], candidates):
+        likeness = _name_likeness(own[0], candidate)
+        if own[0].word_pairs.total() <= _SMALL and likeness < 0.5:
+            continue
+        kept, taken = share_kept(own, candidate), share_kept([candidate], own[0])
+        if kept >= _RESEMBLES and (taken >= _RESEMBLES / 2 or candidate.name == own[0].name):
+            scores[candidate] = kept + likeness / 5
+        elif is_taken_from(own[0], candidate):
+            parts.append(candidate)
+    best = max(scores.values(), default=0)
+    rivals = [candidate for candidate, score in scores.items() if score > best - _CLEAR_LEAD]
+    if len(rivals) == 1:
+        return Homes(rivals[0], parts)
+    return Homes(None, rivals + parts)
+
+
+def _name_likeness(own: Scope, other: Scope) -> float:
+    """Return the share of the parts of the shorter name that the other has too."""
+    if own.short_name == other.short_name and "." in own.name and "." in other.name:
+        # Methods of one name are common, so it is their classes that must be alike.
+        names = [scope.name.rpartition(".")[0] for scope in (own, other)]
+    else:
+        names = [own.short_name, other.short_name]
+    one, two = map(name_parts, names)
+    return len(one & two) / max(1, min(len(one), len(two)))

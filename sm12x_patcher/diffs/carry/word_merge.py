@@ -1,0 +1,83 @@
+"""Merges two changes to one statement that touch different words of it."""
+
+import re
+from collections.abc import Sequence
+
+from sm12x_patcher.diffs.align import Alignment, Block, differences
+from sm12x_patcher.text import splice
+
+# A comment, a version, a name or an operator is one word, so that no merge falls inside it.
+_WORD = re.compile(r"(?<!\S)(?://|#(?![a-z]))[^\r\n]*|\d[\w.]*|\w+|[-+*/%&|^<>=!~]+|\S")
+_JOINTS = {"and", "or", "if", "&&", "||", "?", "AND", "OR"}
+
+
+def merge_words(base: str, patched: str, current: str) -> str | None:
+    """Return `current` with the patch's change, which is `current` itself if it has it.
+
+    Return None if both changed the same or neighbouring words.
+    """
+    old, new, found = (list(_WORD.finditer(text)) for text in (base, patched, current))
+    old_words, new_words, found_words = ([word[0] for word in side] for side in (old, new, found))
+    ours = differences(old_words, new_words)
+    theirs = Alignment(old_words, found_words)
+    missing = [block for block in ours if not _has(block, new_words, theirs, found_words)]
+    if _binds_differently(missing, new_words, theirs.changes, found_words):
+        return None
+    splices = []
+    expected = list(found_words)
+    for block in reversed(missing):
+        start = _position(block, theirs, old_words, found_words)
+        if start is None:
+            return None
+        end = start + block.old_end - block.old_start
+        expected[start:end] = new_words[block.new]
+        # The patch's own spacing comes along, from the word before to the word after.
+        text = patched[_end_before(new, block.new_start) : _start_of(new, block.new_end, patched)]
+        splices.append((_end_before(found, start), _start_of(found, end, current), text))
+    merged = splice(current, splices)
+    # A comment that landed in the middle of a line would swallow the code after it.
+    return merged if _WORD.findall(merged) == expected else None
+
+
+def _has(block: Block, new: Sequence[str], theirs: Alignment, found: Sequence[str]) -> bool:
+    """Tell whether upstream made this very change."""
+    return any(
+        change.old == block.old and found[change.new] == new[block.new] for change in theirs.changes
+    )
+
+
+def _position(
+    block: Block, theirs: Alignment, old: Sequence[str], found: Sequence[str]
+) -> int | None:
+    """Return where a block's old words are, if they and the word on each side are unchanged."""
+    for change in theirs.changes:
+        if change.old_start <= block.old_end and block.old_start <= change.old_end:
+            return None
+    run = theirs.runs_holding(block.old_start, block.old_end)[0]
+    shared = old[run.old]
+    has_name = any(word[0].isalnum() or word[0] == "_" for word in shared)
+    if not has_name or _count(shared, old) != 1 or _count(shared, found) != 1:
+        return None
+    return run.new_start + block.old_start - run.old_start
+
+
+def _binds_differently(
+    ours: list[Block], new: Sequence[str], theirs: list[Block], found: Sequence[str]
+) -> bool:
+    """Tell whether one side adds `and` and the other `or`, which would regroup the operands."""
+    our_joints = {word for block in ours for word in new[block.new]} & _JOINTS
+    their_joints = {word for block in theirs for word in found[block.new]} & _JOINTS
+    return bool(our_joints and their_joints and our_joints != their_joints)
+
+
+def _count(run: Sequence[str], words: Sequence[str]) -> int:
+    starts = (at for at, word in enumerate(words) if word == run[0])
+    return sum(1 for at in starts if words[at : at + len(run)] == run)
+
+
+def _end_before(words: list[re.Match[str]], index: int) -> int:
+    return words[index - 1].end() if index else 0
+
+
+def _start_of(words: list[re.Match[str]], index: int, text: str) -> int:
+    return words[index].start() if index < len(words) else len(text)
