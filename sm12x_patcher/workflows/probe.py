@@ -135,10 +135,13 @@ class _TargetRun:
             for fix_plan, own in zip(chosen, steps, strict=True)
         ]
         notices = list(self.planned.notices)
-        if missing := [name for name in ("torch", "triton") if name not in machine.versions]:
+        if all(found.result is ProbeResult.NOT_RUN for found in probes):
+            notices.append(f"No probe of {self.target.engine.name} ran, so nothing was shown.")
+        missing = [name for name in ("torch", "triton") if name not in machine.versions]
+        if missing and any(outcome.result is ProbeResult.NOT_RUN for outcome in outcomes):
             notices.append(
                 f"{job.python} cannot import {' or '.join(missing)}. Give --python the engine's "
-                "interpreter, or install the tool's extra: pip install 'sm12x-patcher[probe]'."
+                "interpreter, or install the tool with its extra `probe`."
             )
         return ProbedTarget(
             engine=self.target.engine.name,
@@ -161,7 +164,8 @@ class _TargetRun:
         script = self._script(fix.id)
         sides: list[Side] = [{}]
         if script is None:
-            missing = Outcome(ProbeResult.NOT_RUN, "This fix has no probe.")
+            reason = "It changes compiled code, and has" if fix.compiled else "This fix has"
+            missing = Outcome(ProbeResult.NOT_RUN, f"{reason} no probe.")
             return [missing] * (3 if self.options.compare else 1)
         if self.options.compare:
             sides += self.side_maker.sides(fix_plan)

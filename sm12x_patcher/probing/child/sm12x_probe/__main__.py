@@ -23,7 +23,7 @@ from typing import Any
 
 from . import NotRun, Reproduced
 from .guards import guard, move_caches
-from .hardware import find_real_gpu, gpu, use_gpu
+from .hardware import find_real_gpu, gpu, record_kernels, use_gpu
 from .lazy import EngineFinder
 
 
@@ -104,6 +104,8 @@ def _run_probe(task: dict[str, Any], job: dict[str, Any], sm: int, real: bool) -
     try:
         gpu.settled = real or job["sm"] is not None
         use_gpu(sm, real)
+        if "triton" in sys.modules:
+            record_kernels()
         if sm in (120, 121) and f"sm{sm}" not in task["gpus"]:
             if gpu.settled:
                 raise NotRun(f"SM{sm} does not need this fix.")
@@ -115,7 +117,9 @@ def _run_probe(task: dict[str, Any], job: dict[str, Any], sm: int, real: bool) -
         script = runpy.run_path(task["script"])
         if "probe" not in script:
             raise NotRun(f"{Path(task['script']).name} has no function probe().")
-        detail = str(script["probe"]() or "")
+        detail = script["probe"]()
+        if not isinstance(detail, str):
+            raise NotRun(f"probe() returned {detail!r:.40}, and not a sentence on what it saw.")
         if gpu.sm not in (120, 121) and not script.get("ANY_GPU"):
             raise NotRun(f"Only SM12x can show this bug. On this SM{gpu.sm}: {detail}")
         result = "passed"

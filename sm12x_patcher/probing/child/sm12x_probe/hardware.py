@@ -74,10 +74,8 @@ def use_gpu(sm: int, real: bool) -> None:
     gpu.sm, gpu.real = sm, real
     if "torch" in sys.modules and not real:
         _simulate_torch(sys.modules["torch"], _CARDS[sm])
-    if "triton" in sys.modules:
-        if not real:
-            _simulate_triton(_CARDS[sm])
-        _record_kernels()
+    if "triton" in sys.modules and not real:
+        _simulate_triton(_CARDS[sm])
 
 
 def prefer_gpu(sm: int) -> None:
@@ -163,12 +161,15 @@ def _time_nothing(launch: Any, **_: Any) -> list[float]:
     return [1.0, 1.0, 1.0]
 
 
-def _record_kernels() -> None:
-    utils = import_module("triton.runtime").driver.active.utils
-    load_binary = utils.load_binary
+def record_kernels() -> None:
+    """From now on, add each Triton kernel that fits the GPU to `gpu.kernels`."""
+    kernel_class = import_module("triton.compiler").CompiledKernel
+    load_onto_gpu = kernel_class._init_handles
 
-    def record(name: str, binary: bytes, shared: int, *rest: Any) -> Any:
-        gpu.kernels.append(shared)
-        return load_binary(name, binary, shared, *rest)
+    def record(kernel: Any) -> None:
+        was_loaded = kernel.module is not None
+        load_onto_gpu(kernel)
+        if not was_loaded:
+            gpu.kernels.append(kernel.metadata.shared)
 
-    utils.load_binary = record
+    kernel_class._init_handles = record

@@ -1,0 +1,78 @@
+"""The bundled probes, on real releases and a simulated GPU."""
+
+import pytest
+
+from sm12x_patcher import Choice, probe
+from sm12x_patcher.patchsets.patchset import PatchSet
+from tests.releases import unpacked
+from tests.support.folders import write
+
+# Our own stand-in, as TensorRT-LLM is not on the package index. Only the names are upstream's.
+TENSORRT_LLM = {
+    "tensorrt_llm/__init__.py": "",
+    "tensorrt_llm/version.py": '__version__ = "1.3.0"\n',
+    "tensorrt_llm/_utils.py": """\
+import torch
+def get_sm_version():
+    major, minor = torch.cuda.get_device_capability()
+    return 10 * major + minor
+""",
+    "tensorrt_llm/_torch/modules/linear.py": """\
+import torch
+from tensorrt_llm._utils import get_sm_version
+from tensorrt_llm.compiled import per_token_quant_and_transform, resmooth_to_fp8_e8m0
+class FP8BlockScalesLinearMethod:
+    def create_weights(self, layer, *sizes):
+        layer.weight, layer.weight_scale = torch.empty(1), torch.empty(1)
+    def apply(self, layer, rows, bias):
+        if get_sm_version() == 120:
+            return per_token_quant_and_transform(rows)
+        return torch.ops.trtllm.fp8_quantize_1x128(rows)
+    def post_load_weights(self, layer):
+        if get_sm_version() == 120:
+            resmooth_to_fp8_e8m0(layer)
+""",
+}
+
+
+def compared(target, python, *fixes):
+    choice = Choice(only=fixes)
+    report = probe(target, choice=choice, python=python, compare=True, device="simulated")
+    probes = {found.id: found for found in report.targets[0].probes}
+    assert {fix: (found.before, found.after) for fix, found in probes.items()} == dict.fromkeys(
+        fixes, ("reproduced", "passed")
+    )
+    assert report.ok
+    return probes
+
+
+def test_each_default_python_fix_of_vllm_and_sglang_has_a_probe():
+    bundled = PatchSet()
+    engines = [bundled.engine(name) for name in ("vllm", "sglang")]
+    assert [
+        fix.id
+        for engine in engines
+        for fix in bundled.fixes(engine)
+        if fix.default
+        and not fix.compiled
+        and not bundled.recipe_path(engine, fix).with_suffix(".probe.py").exists()
+    ] == []
+
+
+def test_a_real_compile_and_a_gate_of_vllm(torch_python):
+    release = unpacked("vllm", "0.25.0")
+    probes = compared(release, torch_python, "cutlass-int8-decline", "mla-decode-smem")
+    # The figures that owners of a GB10 reported.
+    assert "Required: 102400, Hardware limit: 101376" in probes["mla-decode-smem"].detail
+    assert "83,968 bytes" in probes["mla-decode-smem"].detail
+    assert "TritonInt8ScaledMMLinearKernel" in probes["cutlass-int8-decline"].detail
+
+
+def test_the_probe_of_tensorrt_llm_goes_through_the_patched_layer(torch_python, tmp_path):
+    compared(write(tmp_path, TENSORRT_LLM), torch_python, "fp8-dense-sm121")
+
+
+@pytest.mark.exhaustive
+def test_a_real_compile_and_gates_of_sglang(torch_python):
+    fixes = ("deepgemm-gate-sm121", "mla-fallback-notice", "prefill-attn-smem-sm12x")
+    compared(unpacked("sglang", "0.5.20"), torch_python, *fixes)
