@@ -6,12 +6,14 @@ from pathlib import Path
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.examples import failed_examples
-from sm12x_patcher.planning.model import Plan, State
+from sm12x_patcher.planning.model import FixPlan, Plan, State, new_bytes
 from sm12x_patcher.planning.planner import DEFAULTS, plan
-from sm12x_patcher.trees.opening import open_pin, open_targets
-from sm12x_patcher.trees.target import Target
+from sm12x_patcher.planning.resolved_recipe import is_resolved_by_hand
+from sm12x_patcher.trees.opening import open_pin
+from sm12x_patcher.workflows.context import open_context
 from sm12x_patcher.workflows.report import Report, TargetReport, describe
 
 
@@ -29,61 +31,94 @@ def verify(
     index_url: str | None = None,
 ) -> VerifyReport:
     """Checks every fix, opt-in ones too. Without a target, on each pin that can be had."""
-    patch_set = open_sets(patch_set)
+    if target is None:
+        return _verify_pins(open_sets(patch_set), choice, engine, index_url)
+    context = open_context(target, patch_set, choice, engine, index_url)
     report = VerifyReport(targets=[])
-    if target is None:
-        targets, engines = [], [patch_set.engine(engine)] if engine else patch_set.engines
-    else:
-        targets = open_targets(target, patch_set, engine=engine, index_url=index_url)
-        engines = [found.engine for found in targets]
-    choice.check([fix for each in engines for fix in patch_set.fixes(each)])
-    shown = [(each, fix) for each in engines for fix in patch_set.fixes(each) if choice.shows(fix)]
-    report.problems += (fault for pair in shown for fault in failed_examples(*pair))
-    if target is None:
-        wanted = [each for each in engines if any(owner is each for owner, _ in shown)]
-        targets = list(_pins(wanted, index_url, report))
-        if not targets and report.ok:
-            raise Sm12xError(" ".join(["No pin was checked. Name a target.", *report.notices]))
-    report.targets += (_verified(found, patch_set, choice) for found in targets)
+    for planned in context.plans(edit=True):
+        report.problems += _example_problems(context.patch_set, planned.target.engine, choice)
+        report.targets.append(_verify_plan(planned, context.patch_set, choice))
     return report
 
 
-def _pins(engines: list[Engine], index_url: str | None, report: VerifyReport) -> Iterator[Target]:
+def _verify_pins(
+    patch_set: PatchSet, choice: Choice, only_engine: str | None, index_url: str | None
+) -> VerifyReport:
+    """Verify each engine on its pin. An engine whose pin cannot be had gets a notice."""
+    engines = [patch_set.engine(only_engine)] if only_engine else patch_set.engines
+    # The choice may name a fix of an engine whose pin cannot be had, so it is checked first.
+    choice.check([fix for engine in engines for fix in patch_set.fixes(engine)])
+    report = VerifyReport(targets=[])
     for engine in engines:
+        if not _shown_fixes(patch_set, engine, choice):
+            continue
+        report.problems += _example_problems(patch_set, engine, choice)
         try:
-            yield open_pin(engine, index_url)
+            pin = open_pin(engine, index_url)
         except Sm12xError as error:
             report.not_checked.append(engine.name)
             report.notices.append(f"{engine.name} {engine.pin} is not checked: {error}")
+        else:
+            planned = plan(pin, patch_set, choice, edit=True)
+            report.targets.append(_verify_plan(planned, patch_set, choice))
+    if not report.targets and report.ok:
+        raise Sm12xError(" ".join(["No pin was checked. Name a target.", *report.notices]))
+    return report
 
 
-def _verified(target: Target, patch_set: PatchSet, choice: Choice) -> TargetReport:
-    together = plan(target, patch_set, choice, edit=True)
+def _shown_fixes(patch_set: PatchSet, engine: Engine, choice: Choice) -> list[Fix]:
+    return [fix for fix in patch_set.fixes(engine) if choice.shows(fix)]
+
+
+def _example_problems(patch_set: PatchSet, engine: Engine, choice: Choice) -> Iterator[str]:
+    for fix in _shown_fixes(patch_set, engine, choice):
+        yield from failed_examples(engine, fix)
+
+
+def _verify_plan(together: Plan, patch_set: PatchSet, choice: Choice) -> TargetReport:
+    """Return the report for one target: of the chosen fixes together, and of each fix alone."""
     report = describe(together)
     report.notices = []
-    report.problems += (
-        f"{fix_plan.fix.id}: drifted"
-        for fix_plan in together.fixes
-        if fix_plan.state is State.DRIFTED and not fix_plan.chosen
-    )
-    report.problems += _diff_faults(together, patch_set, choice)
+    for fix_plan in together.fixes:
+        # `describe` has reported the chosen ones.
+        if fix_plan.state is State.DRIFTED and not fix_plan.chosen:
+            report.problems.append(f"{fix_plan.fix.id}: drifted")
+    report.problems += _diff_problems(together, patch_set, choice)
     # A user may pick any one fix, so its diff must also fit without the others.
     for fix_plan in together.fixes:
         if fix_plan.state is State.NEEDED and fix_plan.via and not fix_plan.fix.imported:
-            alone = Choice(only=[fix_plan.fix.id])
-            planned = plan(target, patch_set, alone, edit=True)
-            report.problems += (f"{e.fix.id}: {e.reason}" for e in planned.blocked)
-            report.problems += _diff_faults(planned, patch_set, alone)
+            only_this = Choice(only=[fix_plan.fix.id])
+            alone = plan(together.target, patch_set, only_this, edit=True)
+            report.problems += (f"{blocked.fix.id}: {blocked.reason}" for blocked in alone.blocked)
+            report.problems += _diff_problems(alone, patch_set, only_this)
     report.problems = list(dict.fromkeys(report.problems))
     return report
 
 
-def _diff_faults(planned: Plan, patch_set: PatchSet, choice: Choice) -> Iterator[str]:
-    by_diff = plan(planned.target, patch_set, choice, edit=True, via="diff")
-    for fix_plan, other in zip(planned.fixes, by_diff.fixes, strict=True):
-        if fix_plan.changes and fix_plan.via == "diff" and not fix_plan.fix.imported:
-            yield f"{fix_plan.fix.id}: only its diff fits. Mend the recipe's site."
-        elif fix_plan.changes and not other.changes:
-            yield f"{fix_plan.fix.id}: no stored diff fits. Make one with `sm12x rebase`."
-        elif fix_plan.changes != other.changes:
-            yield f"{fix_plan.fix.id}: the codemod and the diff differ. Run `sm12x rebase`."
+def _diff_problems(planned: Plan, patch_set: PatchSet, choice: Choice) -> Iterator[str]:
+    """Yield a problem for each fix of the plan whose stored diff does not give the same bytes."""
+    target = planned.target
+    by_diff: dict[str, FixPlan] = {}
+    for fix_plan in planned.fixes:
+        if not fix_plan.changes:
+            continue
+        if not by_diff:
+            replanned = plan(target, patch_set, choice, edit=True, via="diff")
+            by_diff = {other.fix.id: other for other in replanned.fixes}
+        target = target.changed(new_bytes(fix_plan.changes))
+        if problem := _diff_problem(fix_plan, by_diff[fix_plan.fix.id]):
+            yield f"{fix_plan.fix.id}: {problem}"
+            # Later fixes may require this one or share its files. So that they are not blamed
+            # too, their diffs are tried anew on top of the edits so far.
+            by_diff = {}
+
+
+def _diff_problem(fix_plan: FixPlan, by_diff: FixPlan) -> str | None:
+    diff_is_the_fix = fix_plan.fix.imported or is_resolved_by_hand(fix_plan)
+    if fix_plan.via == "diff" and not diff_is_the_fix:
+        return "only its diff fits. Mend the recipe's site."
+    if not by_diff.changes:
+        return "no stored diff fits. Make one with `sm12x rebase`."
+    if fix_plan.changes != by_diff.changes:
+        return "the codemod and the diff differ. Run `sm12x rebase`."
+    return None
