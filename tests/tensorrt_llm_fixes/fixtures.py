@@ -1,7 +1,7 @@
 """Small runnable stand-ins for TensorRT-LLM, whose whole tree is not on the package index.
 
 Only the names and the gate lines are upstream's. The stored diffs are made from these lines, so
-their indentation matters.
+their indentation and wrapping are upstream's too.
 """
 
 import builtins
@@ -321,6 +321,7 @@ PAIR = Gate(
     "capability == (8, 9) or capability == (12, 0)",
     "capability in ((8, 9), (12, 0), (12, 1))",
 )
+FLAT_PAIR = PAIR.moved("quantization/", "")
 INNER_PAIR = PAIR.renamed("trtllm_quant_fp8_linear", "_trtllm_fp8_prequant_linear_core")
 
 LISTED = Gate(
@@ -332,21 +333,27 @@ LISTED = Gate(
         layer.chunked = True
         if layer.mla:
             sm_version = get_sm_version()
-            if kv_cache_config.enable_block_reuse and sm_version not in GATE:
+            if kv_cache_config.enable_block_reuse and sm_version not in [
+                    GATE
+            ]:
                 kv_cache_config.enable_block_reuse = False
             if kv_cache_config.enable_block_reuse and layer.opts_out:
                 kv_cache_config.enable_block_reuse = False
-            if layer.chunked and sm_version not in [90, 100, 103, 120]:
+            if layer.chunked and sm_version not in [
+                    90, 100, 103, 120
+            ]:
                 layer.chunked = False
         return kv_cache_config.enable_block_reuse
     """,
     "create_py_executor(layer, layer)",
-    "[90, 100, 103, 120]",
-    "[90, 100, 103, 120, 121]",
+    "90, 100, 103, 120",
+    "90, 100, 103, 120, 121",
 )
+SHORT_LISTED = replace(LISTED, broken="90, 100, 120", upstream="90, 100, 120, 121")
+_WRAPPED = "[\n                    {}\n            ]"
 NAMED = replace(
-    LISTED.renamed("[90, 100, 103, 120]", "_MLA_CHUNKED_PREFILL_SUPPORTED_SM_VERSIONS")
-    .renamed("GATE", "_MLA_KV_CACHE_REUSE_SUPPORTED_SM_VERSIONS")
+    LISTED.renamed(_WRAPPED.format(LISTED.broken), "_MLA_CHUNKED_PREFILL_SUPPORTED_SM_VERSIONS")
+    .renamed(_WRAPPED.format("GATE"), "_MLA_KV_CACHE_REUSE_SUPPORTED_SM_VERSIONS")
     .renamed(
         "def ",
         """_MLA_KV_CACHE_REUSE_SUPPORTED_SM_VERSIONS = GATE
@@ -372,7 +379,10 @@ FORMS = {
     DENSE: {
         "1-post-load": [ACTIVATIONS, WEIGHTS],
         "2-transform": [ACTIVATIONS, TRANSFORMED_WEIGHTS],
+        "2-with-layout-flag": [ACTIVATIONS, NAMED_WEIGHTS],
+        "2-with-local-version": [LOCAL_ACTIVATIONS, NAMED_WEIGHTS],
         "3-autotuner": [LOCAL_ACTIVATIONS, NAMED_WEIGHTS, AUTOTUNER],
+        "3-autotuner-with-call": [ACTIVATIONS, NAMED_WEIGHTS, AUTOTUNER],
         "4-inner-apply": [INNER_ACTIVATIONS, NAMED_WEIGHTS, AUTOTUNER],
     },
     MLA: {
@@ -389,8 +399,56 @@ FORMS = {
     },
     AUTODEPLOY: {"1-torch-quant": [OP], "2-trtllm-quant": [MOVED_OP]},
     PADDING: {"1-deepseekv3": [V3], "2-glm": [V3, GLM], "3-deepseekv4": [V3, GLM, V4]},
-    CUDA_CORE: {"1-in-op": [FIELDS, PAIR], "2-in-helper": [FIELDS, INNER_PAIR]},
-    REUSE: {"1-list": [LISTED], "2-named": [NAMED]},
+    CUDA_CORE: {
+        "0-flat-folder": [FIELDS, FLAT_PAIR],
+        "1-in-op": [FIELDS, PAIR],
+        "2-in-helper": [FIELDS, INNER_PAIR],
+    },
+    REUSE: {"0-short-list": [SHORT_LISTED], "1-list": [LISTED], "2-named": [NAMED]},
+}
+
+# The autotuner before it had a branch for SM120. No fix edits it.
+BARE_AUTOTUNER = AUTOTUNER.renamed(
+    "if GATE:\n            return [_fp8_block_scaling_gemm_sm120_constraint]\n        ", ""
+)
+
+
+@dataclass(frozen=True)
+class Period:
+    """The forms that stood together at one time upstream."""
+
+    # Fix -> the name of its form.
+    forms: dict[str, str]
+    landed: Collection[str] = ()
+    others: Collection[Gate] = ()
+
+    def files(self) -> dict[str, bytes]:
+        gates = [gate for fix, form in self.forms.items() for gate in FORMS[fix][form]]
+        return files_of([*gates, *self.others], [g for g in gates if g.fix in self.landed])
+
+
+_EARLY = {
+    DENSE: "1-post-load",
+    MLA: "1-in-attention",
+    MOE: "1-method",
+    AUTODEPLOY: "1-torch-quant",
+    PADDING: "2-glm",
+    CUDA_CORE: "2-in-helper",
+    REUSE: "1-list",
+}
+_PIN = _EARLY | {
+    DENSE: "2-with-layout-flag",
+    MLA: "2-own-file",
+    MOE: "2-kernel",
+    AUTODEPLOY: "2-trtllm-quant",
+    PADDING: "3-deepseekv4",
+}
+_MOVED = _PIN | {DENSE: "4-inner-apply", MLA: "3-inline", MOE: "4-clamp", REUSE: "2-named"}
+PERIODS = {
+    "early": Period(_EARLY),
+    "pin": Period(_PIN, others=[BARE_AUTOTUNER]),
+    "moved": Period(_MOVED, landed=[CUDA_CORE, REUSE]),
+    "fixed": Period(_MOVED | {MOE: "5-leaf"}, landed=[DENSE, MLA, MOE, CUDA_CORE, REUSE]),
 }
 
 

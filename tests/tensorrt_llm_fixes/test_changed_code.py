@@ -127,7 +127,7 @@ def test_a_gate_that_moved_into_a_helper_is_not_lost():
     assert planned(files, known.CUDA_CORE).state == "drifted"
 
 
-OPTIONAL = [known.AUTOTUNER, known.GLM, known.V4, known.PAIR, known.INNER_PAIR]
+OPTIONAL = [known.AUTOTUNER, known.GLM, known.V4, known.PAIR, known.FLAT_PAIR, known.INNER_PAIR]
 
 
 @places([g for g in PLACES if len(PLACES[g]) > 1 and g not in OPTIONAL and "clamp" not in g.code])

@@ -10,6 +10,7 @@ from tests.support.folders import contents, write
 from tests.support.reports import states
 from tests.tensorrt_llm_fixes.diffs import ENGINE, FOLDER, RECIPES, planned, wanted_diffs
 from tests.tensorrt_llm_fixes.fixtures import (
+    AUTODEPLOY,
     DENSE,
     FORMS,
     GPUS,
@@ -117,14 +118,18 @@ def test_apply_and_revert(sm12x, tmp_path, age, via):
     assert first.code == 0
     said = " ".join((first.out + first.err).split())
     assert "severely degraded" in said
-    assert "may not be enough" in said
-    expected = dict.fromkeys(FORMS, "applied") | {PADDING: "needed"}
+    assert "autotuner has no SM120 branch" in said
+    assert "drops the swiglu_limit clamp" in said
+    expected = dict.fromkeys(FORMS, "applied") | {PADDING: "needed", AUTODEPLOY: "needed"}
     assert states(sm12x("status", tmp_path, "--json")) == expected
 
-    assert sm12x("apply", tmp_path, "--with", PADDING, "--via", via).code == 0
+    opt_ins = ["--with", PADDING, "--with", AUTODEPLOY]
+    second = sm12x("apply", tmp_path, *opt_ins, "--via", via)
+    assert second.code == 0
+    assert "not enough by itself" in " ".join((second.out + second.err).split())
     applied = contents(tmp_path)
     assert behaviour(applied, gates) == behaviour(files_of(gates, fixed=gates), gates)
-    assert sm12x("apply", tmp_path, "--with", PADDING).code == 0
+    assert sm12x("apply", tmp_path, *opt_ins).code == 0
     assert contents(tmp_path) == applied
 
     assert sm12x("revert", tmp_path).code == 0
