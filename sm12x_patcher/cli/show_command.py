@@ -25,7 +25,9 @@ def run(
     if as_json:
         print_json(info)
         return
-    kind = ["default" if info.default else "opt-in", *["compiled"] * info.compiled]
+    kind = ["default" if info.default else "opt-in"]
+    if info.compiled:
+        kind.append("compiled")
     rows = {
         "Fix": [f"{info.id}: {info.title}"],
         "Engine": [f"{info.engine}, on {' and '.join(info.gpus)} ({', '.join(kind)})"],
@@ -36,6 +38,7 @@ def run(
         "Warning": [info.warning],
         "Requires": info.requires,
         "Conflicts": info.conflicts,
+        "Groups": [", ".join(info.groups)],
         "Upstream": info.upstream,
         "Landed in": [info.landed_in],
         "Diffs for": [", ".join(info.bases)],
@@ -43,4 +46,5 @@ def run(
     for label, texts in rows.items():
         for index, text in enumerate(filter(None, texts)):
             echo(wrap(text, f"{'' if index else label:<11}", " " * 11))
-    print_verbatim(info.diff and f"\n{info.diff}")
+    if info.diff:
+        print_verbatim(f"\n{info.diff}")

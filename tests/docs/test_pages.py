@@ -15,7 +15,7 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.examples import failed_examples
 from tests.docs.generated import ROOT, fixes_page
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 QUICK = ("commands", "importing", "tracking")
 
 
@@ -27,10 +27,13 @@ def test_the_fixes_page_is_current():
     assert (ROOT / "docs/reference/fixes.md").read_text() == fixes_page()
 
 
-def test_the_readme_has_each_landing_and_the_test_command_of_ci():
-    text = PAGES[0].read_text()
-    landings = [f"{f.id}: landed in {f.landed_in}" for f in list_fixes().fixes if f.landed_in]
-    assert [landing for landing in landings if landing not in text] == []
+def test_the_docs_have_each_landing_the_count_of_fixes_and_the_test_command_of_ci():
+    text = (ROOT / "docs/reference/fixes.md").read_text()
+    sections = [section.partition("\n- ")[0] for section in text.split("### ")[1:]]
+    fixes = list_fixes().fixes
+    for one, section in zip(fixes, sections, strict=True):
+        assert (f"landed in {one.landed_in}" in section) == bool(one.landed_in)
+    assert f"[{len(fixes)} fixes]" in PAGES[0].read_text()
     [command] = [block.strip() for block in blocks(PAGES[0], "bash") if "bin/pytest" in block]
     assert command in (ROOT / ".ci/run").read_text()
 
