@@ -1,6 +1,6 @@
 """A diff as the tool holds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,30 @@ class FileDiff:
     # whose mode stays as it is. A new file states only the second, a deleted one the first.
     was_executable: bool | None = None
     executable: bool | None = None
+    # The ids of the contents before and after, from git's `index` line. They may be shortened.
+    old_blob: str = field(default="", compare=False)
+    new_blob: str = field(default="", compare=False)
 
     @property
     def path(self) -> str:
         return self.new_path or self.old_path or ""
+
+    @property
+    def paths(self) -> set[str]:
+        return {path for path in (self.old_path, self.new_path) if path is not None}
+
+    def lines(self, sign: str) -> list[str]:
+        """Return the lines of all hunks that have this sign."""
+        return [text for hunk in self.hunks for other, text in hunk.lines if other == sign]
+
+    def undoing(self) -> "FileDiff":
+        """Return the reversed diff, with the line numbers that it has on the changed file."""
+        hunks, shift = [], 0
+        for hunk in self.hunks:
+            offset = None if hunk.offset is None else hunk.offset + shift
+            hunks.append(replace(hunk.reversed(), offset=offset))
+            shift += len(hunk.new) - len(hunk.old)
+        return replace(self.reversed(), hunks=tuple(hunks), old_name=self.old_name)
 
     def reversed(self) -> "FileDiff":
         return FileDiff(
@@ -55,4 +75,6 @@ class FileDiff:
             self.line,
             was_executable=self.executable,
             executable=self.was_executable,
+            old_blob=self.new_blob,
+            new_blob=self.old_blob,
         )

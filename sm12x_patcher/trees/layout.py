@@ -22,13 +22,15 @@ def recognise(
     stored: Tree, engine: Engine, names: Collection[str], label: str, root: Path | None = None
 ) -> Target | None:
     """Return the engine in a tree, or None. `names` are the entries at the tree's top."""
-    prefixes = [f"{engine.source_dir}/", ""] if engine.source_dir else [""]
-    prefix = next((p for p in prefixes if has_package(stored, engine, p)), None)
+    prefix = next((p for p in source_prefixes(engine) if has_package(stored, engine, p)), None)
     if prefix is None:
         return None
     records = install_records(names, engine)
     shared = root is not None and root.name in ("site-packages", "dist-packages")
     installed = shared or bool(records)
+    # Several distributions share a namespace, so its folder alone shows none of them.
+    if engine.namespace and not records and any(name.endswith(".dist-info") for name in names):
+        return None
     # In a wheel, or a checkout of one, the files beside the package belong to it.
     alone = installed and root is not None and not (root / ".git").exists()
     installs = {
@@ -57,6 +59,11 @@ def recognise(
         receipts=receipts,
         installs=installs,
     )
+
+
+def source_prefixes(engine: Engine) -> list[str]:
+    """Return what may stand before the package in a tree, the likeliest first."""
+    return [f"{engine.source_dir}/", ""] if engine.source_dir else ["", "src/", "python/"]
 
 
 def has_package(tree: Tree, engine: Engine, prefix: str = "") -> bool:

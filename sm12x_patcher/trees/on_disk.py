@@ -1,12 +1,10 @@
 """Finds engines on disk: in checkouts, package folders and environments. Runs none of them."""
 
-import json
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
@@ -19,6 +17,7 @@ from sm12x_patcher.trees.environment import (
     sites_below,
 )
 from sm12x_patcher.trees.folder import FolderTree
+from sm12x_patcher.trees.install_records import InstallRecord
 from sm12x_patcher.trees.recorded import recorded_fixes
 from sm12x_patcher.trees.target import Target
 
@@ -92,7 +91,7 @@ def _source_at(folder: Path, engine: Engine) -> Target | None:
 def _around(folder: Path, engine: Engine) -> Target | None:
     """Return the engine whose package folder this is."""
     for path in (folder, folder.resolve()):
-        if path.name == engine.package and (path / "__init__.py").is_file():
+        if path.name in engine.packages and (engine.namespace or (path / "__init__.py").is_file()):
             return _source_at(path.parent, engine)
     return None
 
@@ -108,12 +107,8 @@ def _below_prefix(prefix: Path, engine: Engine) -> Target | None:
 
 def _editable_project(site: Path, names: list[str], engine: Engine) -> Path | None:
     for record in layout.install_records(names, engine):
-        try:
-            origin = json.loads((site / record / "direct_url.json").read_bytes())
-            if origin["dir_info"]["editable"]:
-                return Path(unquote(urlsplit(origin["url"]).path))
-        except (OSError, ValueError, LookupError, TypeError):
-            continue
+        if project := InstallRecord(FolderTree(site), record).editable_project:
+            return project
     for name in names:
         if name.endswith(".egg-link") and layout.is_named(engine, name.removesuffix(".egg-link")):
             return site / os.fsdecode((site / name).read_bytes()).partition("\n")[0].strip()

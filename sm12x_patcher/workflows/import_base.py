@@ -1,92 +1,255 @@
-"""Opens the base of an import, making an `engine.toml` where the user's set lacks one."""
+"""Opens the base of each engine in an import: the one that is named, or the one that fits best."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-import msgspec
-import tomlkit
-from packaging.utils import InvalidName, canonicalize_name
+from packaging.utils import canonicalize_name
 
-from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.patchsets.patchset import PatchSet
-from sm12x_patcher.trees.layout import is_named, parse_version
-from sm12x_patcher.trees.opening import open_target
+from sm12x_patcher.diffs.prefix import PathFinder
+from sm12x_patcher.diffs.series import Submission
+from sm12x_patcher.errors import Sm12xError, suggest
+from sm12x_patcher.patchsets.engine import Engine
+from sm12x_patcher.system.credentials import without_credentials
+from sm12x_patcher.system.git import Repository
+from sm12x_patcher.system.mirror import Mirror
+from sm12x_patcher.trees import layout
+from sm12x_patcher.trees.folder import FolderTree
+from sm12x_patcher.trees.install_records import InstallRecord
+from sm12x_patcher.trees.opening import open_index_file, open_release
+from sm12x_patcher.trees.revisions import GitTree, open_revision
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.workflows.import_engines import Engines
+from sm12x_patcher.workflows.import_sets import Base
 
-_SOURCE_FOLDERS = ("src", "python")
+AUTO = "auto"
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_RELEASE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:==\s*(.*?))?\s*")
 
 
-def open_base(
-    base: str | Path, root: Path, paths: Iterable[str], name: str | None, index_url: str | None
-) -> tuple[Target, str | None]:
-    """The base, and the text of its `engine.toml` if the set needs one. `paths` are the diff's."""
-    sets = [PatchSet(), *([PatchSet(root)] if (root / "recipes").is_dir() else [])]
-    known = {
-        engine.name: owner.engine_path(engine).read_text(encoding="utf-8-sig")
-        for owner in sets
-        for engine in owner.engines
-        if name is None or is_named(engine, name)
-    }
-    if name and not known:
-        target, text = _open_new(base, name, paths, index_url)
-    else:
+class Origin(NamedTuple):
+    """The commit that a pull request or a fork starts from."""
+
+    repository: Repository
+    commit: str
+    # The last of its own commits.
+    end: str = ""
+
+
+class Bases:
+    """What --base and --engine say. A base is opened when an engine turns out to need it."""
+
+    def __init__(
+        self, engines: Engines, index_url: str | None, repo: Path | None, url: str | None
+    ) -> None:
+        self.engines = engines
+        self.index_url = index_url
+        self._repo, self._url = repo, url
+        self.opened: dict[str, Base] = {}
+        # The engines that --base names a release of, and its version. None is the newest.
+        self.releases: dict[str, str | None] = {}
+        # The wheel that each base was read from, where it is a local file.
+        self.wheels: dict[str, Path] = {}
+        self.revision: str | None = None
+        # The engines that --engine stands for.
+        self.asked_for: list[Engine] = []
+        self.origin: Origin | None = None
+        self.notices: list[str] = []
+
+    @property
+    def named(self) -> list[Engine]:
+        """The engines that have a base of the user's choice."""
+        return [self.engines.by_name[name] for name in {**self.opened, **self.releases}]
+
+    def take(self, specs: Sequence[str | Path], name: str | None, paths: Collection[str]) -> None:
+        """Take in each --base, and --engine. `paths` are those of the diffs."""
+        specs = [spec for spec in specs if spec != AUTO or os.path.exists(spec)]
+        for spec in specs:
+            if isinstance(spec, Path) or os.path.exists(spec):
+                self._take_path(Path(spec), name if len(specs) == 1 else None, paths)
+            elif self.is_revision(spec) and self.revision is None:
+                self.revision = spec
+            else:
+                self._take_release(spec, name)
+        if name and not self.asked_for:
+            self.asked_for = self._learn(name)
+        if self.asked_for and self.named and not self.revision:
+            asked = {engine.name for engine in self.asked_for}
+            if asked.isdisjoint(engine.name for engine in self.named):
+                others = " and ".join(engine.name for engine in self.named)
+                raise Sm12xError(f"--base is {others}, but --engine says {name}. Check both.")
+
+    def is_revision(self, spec: str | Path) -> bool:
+        """Tell whether a --base names a commit or, given a repository, a tag or a branch."""
+        if isinstance(spec, Path) or spec == AUTO or os.path.exists(spec) or "==" in spec:
+            return False
+        has_repository = bool(self._repo or self._url)
+        return bool(_COMMIT.fullmatch(spec)) or (has_repository and not self.engines.find(spec))
+
+    def _take_path(self, path: Path, name: str | None, paths: Collection[str]) -> None:
+        if not path.exists():
+            raise Sm12xError(f"There is no file or folder '{path}'. Check --base.")
+        self.asked_for += self.engines.learn_from_path(path, name, paths)
         try:
-            target = _open_among(base, known, index_url)
+            targets = self.engines.open(path)
         except Sm12xError as error:
             hint = "" if name else " For another package, give its name with --engine."
             raise Sm12xError(f"{error}{hint}") from error
-        text = known[target.engine.name]
-    if (root / "recipes" / target.engine.name / "engine.toml").exists():
-        return target, None
-    table = tomlkit.parse(text)
-    if version := parse_version(target.version or ""):
-        table["pin"] = version.public
-        table.setdefault("since", version.public)
-    return target, tomlkit.dumps(table)
+        for target in targets:
+            self._check_unnamed(target.engine)
+            self.opened[target.engine.name] = Base(target)
+            if path.suffix == ".whl" and path.is_file():
+                self.wheels[target.engine.name] = path
 
+    def _take_release(self, spec: str, asked_name: str | None) -> None:
+        found = _RELEASE.fullmatch(spec)
+        if not found or spec.endswith((".whl", ".tar.gz")):
+            self.engines.open(spec)  # Raises the error that every command gives.
+            return
+        name, version = found.groups()
+        is_asked_for = canonicalize_name(name) == canonicalize_name(asked_name or "")
+        if version is None and not (self.engines.find(name) or is_asked_for):
+            raise Sm12xError(
+                f"--base '{name}' is neither a path, a commit nor an engine. "
+                f"{suggest(name, self.engines.by_name)} For another package, write NAME==VERSION."
+            )
+        if version is not None and layout.parse_version(version) is None:
+            raise Sm12xError(f"'{version}' is not a version. Write it as in {name}==1.2.0.")
+        engines = self.engines.learn_from_index(name, version)
+        if is_asked_for:
+            self.asked_for = engines
+        for engine in engines:
+            self._check_unnamed(engine)
+            self.releases[engine.name] = self.engines.part_versions.get(engine.name, version)
 
-def _open_new(
-    base: str | Path, name: str, paths: Iterable[str], index_url: str | None
-) -> tuple[Target, str]:
-    try:
-        name = canonicalize_name(name, validate=True)
-    except InvalidName as error:
-        raise Sm12xError(f"'{name}' is not a package name. Give --engine one.") from error
-    # The package folder is named in the diff, or after the project or a part of its name.
-    folders = [part for path in paths for part in path.split("/")[:-1]]
-    pieces = [name.replace("-", "_"), *name.split("-")]
-    guesses = sorted(
-        dict.fromkeys(pieces + folders), key=lambda g: (g not in folders) + (g not in pieces)
-    )
-    packages = [guess for guess in guesses if re.fullmatch(r"(?!tests?$)[A-Za-z_]\w*", guess)]
-    source_dir = next((folder for folder in _SOURCE_FOLDERS if folder in folders), "src")
-    errors = []
-    for package in [package for package in packages if package not in _SOURCE_FOLDERS][:8]:
-        table = {"format": 1, "name": name, "package": package, "pin": "0"}
+    def _check_unnamed(self, engine: Engine) -> None:
+        if engine in self.named:
+            raise Sm12xError(f"Two of the --base options hold {engine.name}. Drop one of them.")
+
+    def _learn(self, name: str) -> list[Engine]:
+        """Return the engines for a name that no base holds."""
+        if known := self.engines.find(name):
+            return [known]
+        origin = self._revision_origin(None) if self.revision else self.origin
+        if origin is None:
+            return self.engines.learn_from_index(name, None)
+        tree = GitTree(origin.repository, origin.commit)
+        return self.engines.learn_from_tree(tree, [], name, origin.commit[:12])
+
+    def listing_of(self, engine: Engine) -> Collection[str]:
+        """Return the files of an engine, as far as that takes no download."""
+        if engine.name not in self.engines.listings:
+            base = self.opened.get(engine.name)
+            self.engines.listings[engine.name] = _listing(base) if base else ()
+        return self.engines.listings[engine.name]
+
+    def base_for(self, engine: Engine, submissions: Sequence[Submission] = ()) -> Base:
+        if engine.name not in self.opened:
+            self.opened[engine.name] = self._open(engine, submissions)
+        return self.opened[engine.name]
+
+    def _open(self, engine: Engine, submissions: Sequence[Submission]) -> Base:
+        if engine.name in self.releases:
+            return self._release(engine, self.releases[engine.name], submissions)
+        if self.revision and (engine in self.asked_for or not self.asked_for):
+            return self.at_revision(engine, self.revision)
+        own_commit = _at_commit(engine, self.origin) if self.origin else None
+        if own_commit and not own_commit.commit:
+            self.notices.append(f"The base is {engine.name} {own_commit.name}, where it starts.")
+            return own_commit
+        from sm12x_patcher.workflows.import_auto_base import best_release
+
         try:
-            text = tomlkit.dumps(table | {"source_dir": source_dir})
-            target = _open_among(base, {name: text}, index_url)
+            best = best_release(engine, submissions, self.index_url)
         except Sm12xError as error:
-            errors.append(error)
-            continue
-        if target.prefix or f"{source_dir}/{package}/" in "/".join(folders) + "/":
-            return target, text
-        engine = msgspec.structs.replace(target.engine, source_dir="")
-        return replace(target, engine=engine), tomlkit.dumps(table)
-    raise Sm12xError(
-        f"{errors[0] if errors else ''} If the package folder of {name} has another name, "
-        f"write recipes/{name}/engine.toml yourself."
-    )
+            if own_commit is None:
+                raise Sm12xError(f"{error} Or name the base with --base.") from error
+            why = f"no release could be read: {error}"
+        else:
+            if own_commit is None or best.all_fit:
+                self.notices.append(f"The base is {engine.name} {best.version}, {best.reason}.")
+                return self._release(engine, best.version, submissions)
+            why = "it fits no release exactly."
+        self.notices.append(f"The base is {own_commit.name[:12]}, where it starts, as {why}")
+        return own_commit
+
+    def _release(
+        self, engine: Engine, version: str | None, submissions: Sequence[Submission]
+    ) -> Base:
+        from sm12x_patcher.trees.archives import open_archive
+        from sm12x_patcher.trees.index import Index
+        from sm12x_patcher.trees.release_wheels import with_wheel_files
+
+        if engine.name in self.engines.learnt:
+            index = Index(self.index_url)
+            file = index.release(engine.name, version)
+            tree = open_archive(index.download(file))
+            target = open_index_file(self.engines.set_source_dir(engine, tree), file, tree)
+        else:
+            target = open_release(engine, version, self.index_url)
+        finder = PathFinder(target)
+        edited: set[str] = set()
+        made: set[str] = set()
+        for submission in submissions:
+            with suppress(Sm12xError):
+                for file_diff in finder.to_tree_paths(submission.files, submission.source):
+                    edited |= {file_diff.old_path or ""} - made
+                    made.add(file_diff.path)
+        return Base(with_wheel_files(target, edited, self.index_url))
+
+    def at_revision(self, engine: Engine, revision: str) -> Base:
+        return _at_commit(engine, self._revision_origin(engine, revision))
+
+    def _revision_origin(self, engine: Engine | None, revision: str | None = None) -> Origin:
+        """Return the commit that --base names: in --repo, at --url or in the engine's own."""
+        revision = revision or self.revision or ""
+        url = self._url or (engine.repository if engine else "")
+        repository: Repository
+        if self._repo:
+            repository, name = open_repository(self._repo), revision
+        elif not url:
+            raise Sm12xError(f"Say where the commit {revision} is, with --repo DIR or --url URL.")
+        elif _COMMIT.fullmatch(revision) and len(revision) not in (40, 64):
+            # A server gives a commit by its whole id only.
+            repository, name = Mirror(url), revision
+            if repository.commit_of(revision) is None:
+                repository.fetch_history()
+        else:
+            repository = Mirror(url, revision)
+            name = repository.fetch_revision(revision)
+        if (commit := repository.commit_of(name)) is None:
+            where = self._repo or without_credentials(url)
+            raise Sm12xError(f"{where} has no branch, tag or commit '{revision}'. Check --base.")
+        return Origin(repository, commit)
 
 
-def _open_among(base: str | Path, engines: dict[str, str], index_url: str | None) -> Target:
-    """Opens the base with a scratch set, so that a failure leaves the user's own untouched."""
-    with TemporaryDirectory() as scratch:
-        for name, text in engines.items():
-            folder = Path(scratch, "recipes", name)
-            folder.mkdir(parents=True)
-            (folder / "engine.toml").write_text(text, encoding="utf-8")
-        return open_target(base, PatchSet(scratch), index_url=index_url)
+def open_repository(folder: Path) -> Repository:
+    if not folder.is_dir():
+        raise Sm12xError(f"There is no folder '{folder}'. Give --repo a git repository.")
+    return Repository(folder)
+
+
+def _at_commit(engine: Engine, origin: Origin) -> Base:
+    tags = origin.repository.run("tag", "--points-at", origin.commit).split()
+    if tag := next((tag for tag in tags if layout.tag_version(engine, tag)), None):
+        return Base(open_revision(origin.repository, f"refs/tags/{tag}", engine))
+    target = open_revision(origin.repository, origin.commit, engine)
+    return Base(replace(target, label=f"{engine.name} at {origin.commit[:12]}"), origin.commit)
+
+
+def record_of(target: Target) -> InstallRecord | None:
+    """Return the record of an engine that is installed in a folder."""
+    if target.root is None:
+        return None
+    folders = layout.install_records(os.listdir(target.root), target.engine)
+    return InstallRecord(FolderTree(target.root), folders[0]) if len(folders) == 1 else None
+
+
+def _listing(base: Base) -> Collection[str]:
+    # The folder of a namespace also holds the files of other distributions.
+    record = record_of(base.target) if base.target.engine.namespace else None
+    return record.hashes if record else set(base.target.tree.paths())

@@ -1,27 +1,24 @@
-"""Makes fixes out of a user's own diffs."""
+"""Makes fixes out of a user's own diffs, pull requests, commits, scripts and edited trees."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-import tomlkit
 from msgspec import Struct
 
-from sm12x_patcher.diffs.carry.store import load_patches, stored_files
-from sm12x_patcher.diffs.series import Submission, read_series
+from sm12x_patcher.diffs.carry.store import load_patches
+from sm12x_patcher.diffs.series import Submission
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.patchsets.choice import Choice, conflict
 from sm12x_patcher.patchsets.fix import Fix
-from sm12x_patcher.patchsets.patchset import PatchSet
-from sm12x_patcher.planning.import_series import ImportSeries, SeriesEntry
-from sm12x_patcher.planning.model import new_bytes
-from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.text import encode
-from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.import_base import open_base
-from sm12x_patcher.writing.transaction import locked
-
-_ID = re.compile(r"(?!engine$)[a-z0-9]+(-[a-z0-9]+)*")
-_LONGEST_ID = 80
+from sm12x_patcher.planning.import_series import ImportSeries, Misfit, SeriesEntry
+from sm12x_patcher.workflows.import_base import AUTO, Bases
+from sm12x_patcher.workflows.import_drafts import Draft, check_id, split_drafts
+from sm12x_patcher.workflows.import_engines import Engines
+from sm12x_patcher.workflows.import_request import Request, read_drafts
+from sm12x_patcher.workflows.import_sets import NewFiles, Sets, Settings
+from sm12x_patcher.workflows.sources.overlay import as_diffs
+from sm12x_patcher.workflows.sources.pull_request import is_pull_request_link
 
 
 class ImportedFix(Struct, kw_only=True):
@@ -30,124 +27,187 @@ class ImportedFix(Struct, kw_only=True):
     source: str
     requires: list[str]
     paths: list[str]
+    engine: str = ""
+    base: str = ""
+    # The last commit of its pull request.
+    head: str = ""
+    # The other engines that have a part of it.
+    spans: list[str] = []
+    conflicts: list[str] = []
 
 
 class ImportReport(Struct, kw_only=True):
+    # Those of the first fix.
     engine: str
     base: str
     fixes: list[ImportedFix]
     # The files that this run wrote, below the set's folder.
     files: list[str]
     notices: list[str]
+    # What `keep_going` left out, and why.
+    problems: list[str] = []
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
 
 
 def import_diffs(
-    source: str | Path,
+    source: str | Path | None = None,
     *,
-    base: str | Path,
-    patch_set: str | Path,
+    base: str | Path | Sequence[str | Path] = AUTO,
+    patch_set: str | Path | Sequence[str | Path],
     fix_id: str | None = None,
     replace: bool = False,
     engine: str | None = None,
     index_url: str | None = None,
+    pull_requests: Sequence[str | int] = (),
+    url: str | None = None,
+    head: str | None = None,
+    commits: str | None = None,
+    repo: str | Path | None = None,
+    tree: str | Path | None = None,
+    run: str | None = None,
+    reverse: bool = False,
+    directory: str | None = None,
+    split: bool = False,
+    keep_going: bool = False,
+    opt_in: bool = False,
+    groups: Sequence[str] = (),
 ) -> ImportReport:
-    """Adds a diff, a mail series or a folder of them to a set: all of them, or none."""
-    if fix_id is not None and not (_ID.fullmatch(fix_id) and len(fix_id) <= _LONGEST_ID):
-        raise Sm12xError(f"'{fix_id}' cannot be an id. Use a-z, 0-9 and hyphens, as in my-fix.")
-    root, series = Path(patch_set), read_series(Path(source))
-    paths = [file.path for submission in series for file in submission.files]
-    target, engine_text = open_base(base, root, paths, engine, index_url)
-    seen = _fixes(root, target)
-    ids = _ids(series, fix_id)
-    replaced = {fix.id: fix for fix in seen if fix.id in ids}
-    for fix in replaced.values():
-        if not (replace and fix.imported):
-            advice = ", or pass --replace" if fix.imported else ""
-            raise Sm12xError(f"{root} has a fix '{fix.id}' already. Choose another --id{advice}.")
-    last = max((fix.imported for fix in seen), default=0)
-    first = min((fix.imported for fix in replaced.values()), default=last + 1)
-    stack = _stack(target, root, [fix for fix in seen if 0 < fix.imported < first])
+    """Add fixes to the last of the sets: all of them or, without `keep_going`, none.
 
-    name = re.sub(r"[^\w.+-]", "_", target.version or "base")
-    report = ImportReport(engine=target.engine.name, base=name, fixes=[], files=[], notices=[])
-    folder = f"recipes/{target.engine.name}"
-    wanted: dict[str, bytes | None] = {}
-    for new_id, submission in zip(ids, series, strict=True):
-        layer = stack.add(new_id, submission.files, str(submission.path))
-        last += new_id not in replaced
-        position = replaced[new_id].imported if new_id in replaced else last
-        title = submission.subject or f"Apply {submission.path.name}"
-        wanted[f"{folder}/{new_id}.toml"] = _recipe(layer, submission, title, position)
-        for stale in (root / "patches" / target.engine.name / new_id).glob("*.*"):
-            if stale.suffix in (".patch", ".json"):
-                wanted[stale.relative_to(root).as_posix()] = None
-        wanted |= stored_files(target.engine.name, new_id, name, layer.patch)
-        report.fixes.append(
-            ImportedFix(
-                id=new_id,
-                title=title,
-                source=str(submission.path),
-                requires=list(layer.requires),
-                paths=sorted(map(target.real_path, layer.patch.paths)),
-            )
+    They come from one of `source` (a diff, a mailbox, a folder of those or of whole files, or
+    "-"), `pull_requests`, `commits`, `tree` and `run`.
+    """
+    if isinstance(pull_requests, str | int):
+        pull_requests = [pull_requests]
+    if isinstance(source, str) and is_pull_request_link(source):
+        pull_requests = [source, *pull_requests]
+        source = None
+    request = Request(
+        source=source,
+        pull_requests=pull_requests,
+        commits=commits,
+        tree=None if tree is None else Path(tree),
+        run=run,
+        bases=[base] if isinstance(base, str | Path) else base,
+        engine=engine,
+        fix_id=fix_id,
+        url=url,
+        head=head and head.lower(),
+        repo=None if repo is None else Path(repo),
+        directory=directory,
+        reverse=reverse,
+        split=split,
+    )
+    groups = [groups] if isinstance(groups, str) else list(dict.fromkeys(groups))
+    _check_names(fix_id, groups)
+    sets = Sets(patch_set)
+    bases = Bases(Engines(sets.engines, index_url), index_url, request.repo, url)
+    request.check(bases)
+    new_files = NewFiles(sets, Settings(replace, opt_in or bool(groups), groups))
+
+    drafts = read_drafts(request, bases, new_files)
+    if split:
+        drafts = split_drafts(drafts, bases)
+    fixes, problems = _Importer(drafts, bases, new_files).import_each()
+    if problems and not (keep_going and fixes):
+        raise Sm12xError(_refusal(problems, bases.notices, others_fit=bool(fixes)))
+
+    engines = [bases.opened[fix.engine].target.engine for fix in fixes]
+    notices = sets.write(new_files.files, engines)
+    notices += bases.engines.notices + bases.notices + new_files.notices
+    return ImportReport(
+        engine=fixes[0].engine,
+        base=fixes[0].base,
+        fixes=fixes,
+        files=sorted(path for path, data in new_files.files.items() if data is not None),
+        notices=list(dict.fromkeys(notices)),
+        problems=problems,
+    )
+
+
+def _check_names(fix_id: str | None, groups: Sequence[str]) -> None:
+    if fix_id is not None:
+        check_id(fix_id)
+    for group in groups:
+        if not re.fullmatch(r"\w[\w.+-]*", group):
+            raise Sm12xError(f"'{group}' cannot name a group. Use letters, digits, '.' and '-'.")
+
+
+def _refusal(problems: list[str], notices: list[str], *, others_fit: bool) -> str:
+    advice = "Nothing was imported."
+    if others_fit:
+        advice += " --keep-going imports the rest."
+    return "\n".join([*problems, *notices, advice])
+
+
+class _Importer:
+    """Puts each draft on its engines' series, and collects the files of those that fit."""
+
+    def __init__(self, drafts: Sequence[Draft], bases: Bases, new_files: NewFiles) -> None:
+        self._drafts, self._bases, self._new_files = drafts, bases, new_files
+        self._series: dict[str, ImportSeries] = {}
+        for name in dict.fromkeys(name for draft in drafts for name in draft.halves):
+            target = bases.opened[name].target
+            ids = [draft.id for draft in drafts if name in draft.halves]
+            for fix_id in ids:
+                new_files.check_id(target.engine, fix_id)
+            self._series[name] = new_files.sets.series_on(target, ids, new_files.settings)
+
+    def import_each(self) -> tuple[list[ImportedFix], list[str]]:
+        """Return the fixes that were made, and why the others were not."""
+        fixes, problems = [], []
+        for draft in self._drafts:
+            entries, misfits = {}, list(draft.problems)
+            for name, half in draft.halves.items():
+                try:
+                    if not draft.problems:
+                        entries[name] = self._prepare(draft.id, name, half)
+                except Misfit as misfit:
+                    misfits += misfit.problems
+            problems += misfits
+            if not misfits:
+                fixes += [self._add(draft, name, entry) for name, entry in entries.items()]
+        return fixes, problems
+
+    def _prepare(self, fix_id: str, name: str, half: Submission) -> SeriesEntry:
+        series = self._series[name]
+        if half.whole_files:
+            half = as_diffs(half, series.tree)
+        old = self._new_files.replaced_fix(series.target.engine, fix_id)
+        is_default = not self._new_files.settings.opt_in and (old is None or old.default)
+        entry = series.prepare(fix_id, half, is_default=is_default)
+        if old:
+            kept = self._users_requirements(old, series)
+            entry.requires = tuple(dict.fromkeys([*kept, *entry.requires]))
+        return entry
+
+    def _users_requirements(self, old: Fix, series: ImportSeries) -> list[str]:
+        """Return what a replaced fix requires by the user's word, and not for its diff's sake."""
+        patch_set = self._new_files.sets.patch_set
+        found: Sequence[str] = ()
+        if old.requires and patch_set:
+            with suppress(Sm12xError):
+                found = series.requirements_of(load_patches(patch_set, series.target, old)[0])
+        return [need for need in old.requires if need not in found]
+
+    def _add(self, draft: Draft, name: str, entry: SeriesEntry) -> ImportedFix:
+        base, half = self._bases.opened[name], draft.halves[name]
+        spans = [other for other in draft.halves if other != name]
+        self._series[name].push(entry)
+        self._new_files.notices += [*half.notices, *entry.notices]
+        self._new_files.add_fix(base, entry, half, spans)
+        return ImportedFix(
+            id=entry.id,
+            title=half.title,
+            source=half.source,
+            requires=list(entry.requires),
+            paths=sorted(map(base.target.real_path, entry.patch.paths)),
+            engine=name,
+            base=base.name,
+            head=half.head,
+            spans=spans,
+            conflicts=list(entry.conflicts),
         )
-    if engine_text:
-        wanted[f"{folder}/engine.toml"] = engine_text.encode()
-
-    with locked(root, create=True) as destination:
-        if _fixes(root, target) != seen:
-            raise Sm12xError(f"{root} changed meanwhile, so nothing was imported. Run this again.")
-        destination.write({path: (destination.read(path), data) for path, data in wanted.items()})
-    report.files = sorted(path for path, data in wanted.items() if data is not None)
-    report.notices = destination.notices + stack.notices
-    return report
-
-
-def _fixes(root: Path, target: Target) -> list[Fix]:
-    return PatchSet(root).fixes(target.engine) if (root / "recipes").is_dir() else []
-
-
-def _stack(target: Target, root: Path, earlier: list[Fix]) -> ImportSeries:
-    stack = ImportSeries(target)
-    if earlier:
-        patch_set = PatchSet(root)
-        # Fixes that conflict cannot be chosen together, so the first of them stands for both.
-        ids: list[str] = []
-        for fix in earlier:
-            if not any(conflict(fix, other) for other in earlier if other.id in ids):
-                ids.append(fix.id)
-        for entry in plan(target, patch_set, Choice(only=ids)).fixes:
-            if entry.changes and entry.fix.imported:
-                patch = load_patches(patch_set, target, entry.fix)[0]
-                stack.push(
-                    SeriesEntry(entry.fix.id, patch, entry.fix.requires), new_bytes(entry.changes)
-                )
-    return stack
-
-
-def _ids(series: list[Submission], fix_id: str | None) -> list[str]:
-    if fix_id:
-        return [fix_id] if len(series) == 1 else [f"{fix_id}-{n + 1}" for n in range(len(series))]
-    ids: list[str] = []
-    for submission in series:
-        name = submission.subject if submission.among_others else submission.path.stem
-        words = re.findall(r"[a-z0-9]+", re.sub(r"^\d{1,4}[-_](?=\D)", "", name).lower())
-        stem = "-".join(words)[:40].rstrip("-")
-        stem = stem if _ID.fullmatch(stem) else "patch"
-        names = (f"{stem}-{n}" if n > 1 else stem for n in range(1, len(series) + 2))
-        ids.append(next(name for name in names if name not in ids))
-    return ids
-
-
-def _recipe(layer: SeriesEntry, submission: Submission, title: str, position: int) -> bytes:
-    table = {
-        "format": 1,
-        "id": layer.id,
-        "title": title,
-        "imported": position,
-        "author": submission.author,
-        "cause": submission.message,
-        "requires": list(layer.requires),
-    }
-    text = tomlkit.dumps({key: value for key, value in table.items() if value})
-    return encode(text).decode(errors="replace").encode()

@@ -1,14 +1,17 @@
 """Diffs in the forms that people really save, and damaged ones."""
 
 # ruff: noqa: E501
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sm12x_patcher.diffs.prefix import PathFinder
 from sm12x_patcher.diffs.series import read_series
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.planning.import_series import ImportSeries
+from sm12x_patcher.planning.import_series import ImportSeries, Misfit
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree
 from tests.support.folders import sources, write
@@ -134,10 +137,14 @@ def test_damaged_diff_gives_a_result_inside_the_target_or_an_error(tmp_path_fact
     path = tmp_path_factory.getbasetemp() / "damaged.patch"
     path.write_text(text, errors="surrogateescape", newline="")
     engine = Engine(format=1, name="toy", package="toy", pin="1")
-    stack = ImportSeries(Target(engine, MemoryTree({PATH: TILE.encode()}), has_sources=True))
+    target = Target(engine, MemoryTree({PATH: TILE.encode()}), has_sources=True)
+    stack = ImportSeries(target)
     try:
         for number, submission in enumerate(read_series(path)):
-            stack.add(str(number), submission.files, str(path))
+            if submission.problems:
+                raise Misfit(submission.problems)
+            files = PathFinder(target).to_tree_paths(submission.files, str(path))
+            stack.push(stack.prepare(str(number), replace(submission, files=files)))
     except Sm12xError as error:
         assert "damaged.patch" in str(error)
     assert not [p for p in stack.tree.paths() if {"", ".", ".."} & set(p.split("/"))]

@@ -115,8 +115,9 @@ def test_via_diff_is_exact_and_drift_shows_three_sides(toy):
     assert toy.run("apply", later, "--via", "diff").code == 1
     assert toy.run("apply", toy.base, "--via", "diff").code == 0
     out = toy.run("status", toy.release("3.0", {"toy/tile.py": TILE.replace("128", "256")})).out
-    order = ["drifted", "base:", "size = 128", "ours:", "size = 96", "theirs:", "size = 256"]
+    order = ["base:", "size = 128", "ours:", "size = 96", "theirs:", "size = 256"]
     assert sorted(order, key=out.rindex) == order
+    assert out.index("drifted") < out.index("base:")
 
 
 def test_rebase_stores_a_diff_for_the_new_base(toy):

@@ -1,0 +1,179 @@
+"""Finds a hunk's place in a file where some of the lines around it have changed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from difflib import SequenceMatcher
+from itertools import pairwise
+from typing import NamedTuple
+
+from sm12x_patcher.diffs.exact import Lines, Mismatch
+from sm12x_patcher.diffs.model import FileDiff, Hunk
+from sm12x_patcher.text import decode, encode, split_lines
+
+_TRAILING_COMMENT = re.compile(r"(?<=\S)\s+(#|//) .*")
+_DEFINITION = re.compile(r"\s*(?:async )?(?:def|class) (\w+)")
+# Lines that decide when, or for whom, the lines below them run.
+_DECIDES = re.compile(r"\b(if|ifdef|ifndef|elif|else|elseif|case|for|while)\b|\{\s*$|^\w.*\(")
+# How many lines the file may have gained inside the hunk.
+_SLACK = 8
+# A line that stands in more places than this says nothing about where the hunk is.
+_MOST_PLACES = 50
+# By how many matching lines the best place must beat any other.
+_MARGIN = 2
+
+
+class _Place(NamedTuple):
+    matching: int
+    # The lines of the file that stand where the hunk's old side stood.
+    start: int
+    end: int
+    # The same, from the first line that matches to the last.
+    inner: tuple[int, int]
+
+
+def guess_originals(file: FileDiff, data: bytes) -> list[bytes]:
+    """Return what the file may have been when the diff was made: the likeliest first.
+
+    Each guess is today's file with the hunks' old lines put back. Raises `Mismatch`.
+    """
+    lines = split_lines(decode(data))
+    places = _places(file, lines)
+    whole, trimmed = list(lines), list(lines)
+    for place, hunk in reversed(places):
+        whole[place.start : place.end] = hunk.old
+        # Lines that the hunk has and the file lacks may be gone, and not reworded.
+        trimmed[slice(*place.inner)] = hunk.old
+    return list(dict.fromkeys(encode("".join(guess)) for guess in (whole, trimmed)))
+
+
+def with_current_context(file: FileDiff, data: bytes) -> FileDiff:
+    """Return the diff with the file's own context lines, for code that is compared as text.
+
+    In each hunk, one context line that decides nothing may be reworded. Raises `Mismatch`.
+    """
+    lines = split_lines(decode(data))
+    hunks = []
+    for place, hunk in _places(file, lines):
+        refusal = Mismatch(f"the lines of a hunk are not in {file.path}", line=hunk.line)
+        if place.end - place.start != len(hunk.old):
+            raise refusal
+        current = iter(lines[place.start : place.end])
+        renewed, reworded = [], []
+        for sign, text in hunk.lines:
+            found = text if sign == "+" else next(current)
+            if sign == "-" and found.rstrip() != text.rstrip():
+                raise refusal
+            if _key(found) != _key(text):
+                reworded.append(f"{found}{text}")
+            renewed.append((sign, found))
+        deciding = any(_DECIDES.search(line) for pair in reworded for line in pair.splitlines())
+        if len(reworded) > 1 or deciding:
+            raise refusal
+        hunks.append(replace(hunk, lines=tuple(renewed), offset=place.start))
+    return replace(file, hunks=tuple(hunks))
+
+
+def _key(line: str) -> str:
+    return "".join(_TRAILING_COMMENT.sub("", line).split())
+
+
+def _places(file: FileDiff, lines: list[str]) -> list[tuple[_Place, Hunk]]:
+    """Return each hunk with its place, in the file's order."""
+    keys = [_key(line) for line in lines]
+    numbers = defaultdict(list)
+    for number, key in enumerate(keys):
+        numbers[key].append(number)
+    found = [(_place(hunk, lines, keys, numbers, file.path), hunk) for hunk in file.hunks]
+    found.sort(key=lambda pair: pair[0].start)
+    for (earlier, _), (later, hunk) in pairwise(found):
+        if later.start < earlier.end:
+            raise Mismatch(f"two hunks fit the same lines of {file.path}", line=hunk.line)
+    return found
+
+
+def _place(
+    hunk: Hunk, lines: list[str], keys: list[str], numbers: dict[str, list[int]], path: str
+) -> _Place:
+    old = [_key(line) for line in hunk.old]
+    starts = {
+        number - index
+        for index, key in enumerate(old)
+        if key and len(numbers[key]) <= _MOST_PLACES
+        for number in numbers[key]
+    }
+    places = {place for start in starts if (place := _align(old, keys, start))}
+    enough = len([key for key in old if key]) / 2
+    likely = (place for place in places if place.matching + _MARGIN > enough)
+    ranked = sorted((p for p in likely if _is_in_its_scope(hunk, p, lines)), reverse=True)
+    if not ranked or ranked[0].matching < enough:
+        raise Mismatch(f"the lines of a hunk are not in {path}", line=hunk.line)
+    best = ranked[0]
+    elsewhere = [place for place in ranked if place.end <= best.start or place.start >= best.end]
+    if elsewhere and elsewhere[0].matching + _MARGIN > best.matching:
+        raise Mismatch(
+            f"a hunk nearly fits lines {best.start + 1} and {elsewhere[0].start + 1} of {path}",
+            ambiguous=True,
+            line=hunk.line,
+        )
+    return best
+
+
+def _align(old: list[str], keys: list[str], start: int) -> _Place | None:
+    """Return how the old side lines up with the file if it starts at about this line."""
+    best = None
+    for slack in (0, _SLACK // 4, _SLACK):
+        first = max(0, start - slack)
+        window = keys[first : start + len(old) + slack]
+        blocks = SequenceMatcher(None, old, window, autojunk=False).get_matching_blocks()
+        blocks = [block for block in blocks if any(old[block.a : block.a + block.size])]
+        if not blocks:
+            continue
+        matching = len([key for a, _, size in blocks for key in old[a : a + size] if key])
+        old_start, old_end = blocks[0].a, blocks[-1].a + blocks[-1].size
+        inner_start, inner_end = first + blocks[0].b, first + blocks[-1].b + blocks[-1].size
+        if best is None or matching > best.matching:
+            best = _Place(
+                matching,
+                max(0, inner_start - old_start),
+                min(len(keys), inner_end + len(old) - old_end),
+                (inner_start, inner_end),
+            )
+    return best
+
+
+def _is_in_its_scope(hunk: Hunk, place: _Place, lines: list[str]) -> bool:
+    """Tell whether the place has the definitions that the hunk shows, or names in its header."""
+    if not _defined_names(hunk.old) <= _defined_names(lines[place.start : place.end]):
+        return False
+    if not hunk.scope:
+        return True
+    if re.fullmatch(r"[\w.]+", hunk.scope) and _defined_names(lines):
+        # Our own diffs give the dotted name of the function or class.
+        return any(
+            span.name == hunk.scope and span.holds(*_changed_lines(hunk, place))
+            for span in Lines(lines).spans
+        )
+    # Git names the last line above the hunk that starts with a word, or else the last `def`.
+    above = lines[: place.start][::-1]
+    headings = [
+        next((line for line in above if re.match(r"[A-Za-z_$]", line)), ""),
+        next((line for line in above if _DEFINITION.match(line)), ""),
+    ]
+    return _heading_name(hunk.scope) in map(_heading_name, headings)
+
+
+def _changed_lines(hunk: Hunk, place: _Place) -> tuple[int, int]:
+    signs = "".join(sign for sign, _ in hunk.lines)
+    above, below = len(signs) - len(signs.lstrip(" ")), len(signs) - len(signs.rstrip(" "))
+    return place.start + above, place.end - below
+
+
+def _heading_name(line: str) -> str:
+    # `diff -p` cuts the line after 40 characters.
+    return re.split(r"[(:{]", line.strip()[:40])[0].strip()
+
+
+def _defined_names(lines: Iterable[str]) -> set[str]:
+    return {found[1] for line in lines if (found := _DEFINITION.match(line))}

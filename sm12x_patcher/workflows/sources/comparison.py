@@ -1,0 +1,70 @@
+"""Makes one submission of all that differs between two trees."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from sm12x_patcher.diffs.make import make_hunks
+from sm12x_patcher.diffs.model import FileDiff
+from sm12x_patcher.diffs.series import MAX_DIFF_BYTES, Submission, some_of
+from sm12x_patcher.text import fingerprint
+from sm12x_patcher.trees.tree import Tree
+
+_BUILD_PRODUCT = re.compile(
+    r"(.*/)?(__pycache__|\.\w+_cache|[^/]+\.(egg-info|dist-info))/|(build|dist|\.deps|\.git|\.sm12x)/"
+    r"|.*(\.(py[co]|orig|rej|bak|swp|o|nbi|nbc)|~)$|(.*/)?(\.DS_Store|PKG-INFO)$"
+)
+_BINARY_SUFFIX = re.compile(r".*\.(so(\.\d+)*|a|cubin|fatbin|dll|dylib|pyd)$")
+
+
+def is_build_product(path: str) -> bool:
+    """Tell whether a file is a cache, a backup or the like, by its name."""
+    return bool(_BUILD_PRODUCT.match(path))
+
+
+def is_library(path: str) -> bool:
+    return bool(_BINARY_SUFFIX.match(path))
+
+
+def with_differences(
+    submission: Submission, before: Tree, after: Tree, paths: Iterable[str]
+) -> Submission:
+    """Return the submission with a diff for each of these paths that differs. It names binaries."""
+    files, binaries = [], []
+    originals: dict[str, bytes] = {}
+    for path in sorted(paths):
+        if is_library(path):
+            binaries.append(path)
+            continue
+        old, new = before.read(path), after.read(path)
+        was_executable = None if old is None else before.is_executable(path)
+        executable = None if new is None else after.is_executable(path)
+        # Copies from some file systems make every file executable, so only a script's bit counts.
+        is_script = (new or b"").startswith(b"#!") or path.endswith(".sh")
+        if old is not None and new is not None and (was_executable == executable or not is_script):
+            was_executable = executable = None
+        if old == new and executable is None:
+            continue
+        if any(b"\0" in data or len(data) > MAX_DIFF_BYTES for data in (old or b"", new or b"")):
+            binaries.append(path)
+            continue
+        old_blob, new_blob = (fingerprint(data) or "" for data in (old, new))
+        if old is not None and new is not None:
+            originals |= {old_blob: old, new_blob: new}
+        files.append(
+            FileDiff(
+                None if old is None else path,
+                None if new is None else path,
+                make_hunks(path, old, new),
+                was_executable=was_executable,
+                executable=executable,
+                old_blob=old_blob,
+                new_blob=new_blob,
+            )
+        )
+    notices = list(submission.notices)
+    if binaries:
+        notices.append(
+            f"These binary files differ, and no fix can hold them: {some_of(binaries, 50)}."
+        )
+    return replace(submission, files=files, originals=originals, notices=notices)

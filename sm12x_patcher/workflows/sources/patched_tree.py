@@ -1,0 +1,251 @@
+"""`import --tree`: all that differs between an edited tree and its base."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from posixpath import dirname
+
+from sm12x_patcher.analysis.markers import has_marker
+from sm12x_patcher.diffs.series import Submission, some_of
+from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.planning.model import State, combine, new_bytes
+from sm12x_patcher.system.git import Repository, ask_git
+from sm12x_patcher.text import decode
+from sm12x_patcher.trees.archives import ZipTree, open_archive
+from sm12x_patcher.trees.index import Index, IndexFile
+from sm12x_patcher.trees.install_records import installed_layout
+from sm12x_patcher.trees.layout import parse_version
+from sm12x_patcher.trees.opening import git_ref, open_index_file
+from sm12x_patcher.trees.release_wheels import wheel_or_sdist
+from sm12x_patcher.trees.revisions import open_revision
+from sm12x_patcher.trees.target import Target
+from sm12x_patcher.workflows.import_base import Bases, record_of
+from sm12x_patcher.workflows.import_engines import installed_in, site_folders
+from sm12x_patcher.workflows.import_sets import Base, Sets
+from sm12x_patcher.workflows.sources.comparison import (
+    is_build_product,
+    is_library,
+    with_differences,
+)
+from sm12x_patcher.workflows.sources.unchanged import differing_paths, is_edited
+
+NAME = "tree-edits"
+
+
+def read_tree(
+    path: Path, bases: Bases, sets: Sets, is_replaced: Callable[[Fix], bool]
+) -> dict[str, Submission]:
+    """Return the edits to each engine in a tree. That of one with no base has `problems`."""
+    found = {}
+    for edited in _edited_targets(path, bases):
+        name = edited.engine.name
+        submission = Submission(str(path), NAME, title=f"Make the edits found in {name}")
+        try:
+            base, wheel = _base_of(edited, bases)
+        except Sm12xError as error:
+            record = record_of(edited)
+            if record and any(record.hashes.values()) and not is_edited(record):
+                notice = f"{name} is as it was installed, and is not compared with a release."
+                found[name] = replace(submission, notices=[notice])
+            else:
+                problem = (
+                    f"{name} in {path} has no base to compare with: {error} Name it with --base."
+                )
+                found[name] = replace(submission, problems=[problem])
+            continue
+        bases.opened[name] = base
+        fixes = [fix for fix in sets.fixes(edited.engine) if not is_replaced(fix)]
+        found[name] = _edits(submission, base.target, edited, wheel, sets, fixes)
+    return found
+
+
+def _edited_targets(path: Path, bases: Bases) -> list[Target]:
+    """Open the engines that --engine or --base names; else all, and any other edited package."""
+    wanted = {engine.name for engine in bases.asked_for or bases.named}
+    if not wanted and path.is_dir():
+        records = installed_in(path)
+        for record in records:
+            engine = None if bases.engines.find(record.name) else installed_layout(record)
+            if engine and is_edited(record):
+                bases.engines.add(engine)
+        installed = {file for record in records for file in record.hashes}
+        loose = [
+            file.name
+            for site in site_folders(path)
+            for file in sorted([*site.glob("*.py"), *site.glob("*.pth")])
+            if installed and file.name not in installed and not file.name.startswith("_virtualenv")
+        ]
+        if loose:
+            bases.notices.append(f"Left out, as they are in no package: {some_of(loose)}.")
+    targets = [one for one in bases.engines.open(path) if one.engine.name in wanted or not wanted]
+    if not targets:
+        raise Sm12xError(
+            f"{path} holds no {' or '.join(sorted(wanted))}. Check --tree, --base and --engine."
+        )
+    return targets
+
+
+def _base_of(edited: Target, bases: Bases) -> tuple[Base, ZipTree | None]:
+    """Return the base and, if it is a wheel, that wheel."""
+    engine = edited.engine
+    if wheel := bases.wheels.get(engine.name):
+        return bases.opened[engine.name], ZipTree(wheel, wheel.name)
+    if engine.name in bases.opened or bases.revision:
+        return bases.base_for(engine), None
+    if engine.name in bases.releases:
+        return _release(edited, bases.releases[engine.name], bases)
+    if (stated := parse_version(edited.version or "")) is None:
+        raise Sm12xError("It states no version.")
+    wheel_tree = None
+    if stated.is_devrelease and (commit := re.match(r"g([0-9a-f]{7,40})", stated.local or "")):
+        base = bases.at_revision(engine, commit[1])
+    elif tagged := _tag_in_checkout(edited, stated.public):
+        base = tagged
+    else:
+        # A patched wheel or a checkout adds a local part to the version of its release.
+        base, wheel_tree = _release(edited, stated.public, bases)
+    bases.notices.append(f"The base is {engine.name} {base.name}, as its metadata says.")
+    return base, wheel_tree
+
+
+def _release(edited: Target, version: str | None, bases: Bases) -> tuple[Base, ZipTree | None]:
+    if not edited.has_sources:
+        return _same_wheel(edited, version, bases.index_url)
+    bases.releases[edited.engine.name] = version
+    return bases.base_for(edited.engine), None
+
+
+def _tag_in_checkout(edited: Target, version: str) -> Base | None:
+    if not (edited.root and (edited.root / ".git").exists()):
+        return None
+    with suppress(Sm12xError):
+        tag = f"refs/tags/{git_ref(edited.engine, version)}"
+        return Base(open_revision(Repository(edited.root), tag, edited.engine))
+    return None
+
+
+def _same_wheel(
+    edited: Target, version: str | None, index_url: str | None
+) -> tuple[Base, ZipTree | None]:
+    """Open the release's wheel for the platform that the tree was installed for."""
+    record = record_of(edited)
+    tags = record.values("WHEEL", "Tag") if record else []
+
+    def pick(files: Sequence[IndexFile]) -> IndexFile:
+        wheels = [file for file in files if not file.is_sdist]
+        wheels = [file for file in wheels if file.version == edited.version] or wheels
+        parts = {part for tag in tags for part in tag.split("-")}
+        parts |= {machine for machine in ("aarch64", "x86_64") if machine in str(tags)}
+        matches = {file.filename: [p for p in parts if p in file.filename] for file in wheels}
+        most = max(map(len, matches.values()), default=0)
+        return wheel_or_sdist([f for f in wheels if len(matches[f.filename]) == most] or files)
+
+    index = Index(index_url)
+    file = index.release(edited.engine.name, version, pick)
+    tree = open_archive(index.download(file, recheck=False))
+    target = open_index_file(edited.engine, file, tree)
+    return Base(target), tree if isinstance(tree, ZipTree) else None
+
+
+def _edits(
+    submission: Submission,
+    base: Target,
+    edited: Target,
+    wheel: ZipTree | None,
+    sets: Sets,
+    fixes: Sequence[Fix],
+) -> Submission:
+    """Return what the tree has beyond its base and the fixes of the sets."""
+    in_base, in_tree = (
+        {path for path in one.tree.paths() if _is_compared(path, base, edited)}
+        for one in (base, edited)
+    )
+    changed = differing_paths(in_base & in_tree, base, edited, wheel)
+    new, unsure = _new_files(in_tree - in_base, in_base, base, edited)
+    paths = changed | new | _deleted_files(in_base - in_tree, base, edited)
+    notices = []
+    if unsure:
+        notices.append(f"Left out, as a build or packaging made them: {some_of(sorted(unsure))}.")
+    if steps := sets.planned(base, _fixes_in(edited, paths, sets, fixes)):
+        changes = new_bytes(combine(step.changes for step in steps))
+        base, paths = (
+            base.changed(changes),
+            paths | {p for p in changes if _is_compared(p, base, edited)},
+        )
+        names = some_of([step.fix.id for step in steps])
+        notices.append(f"Left out, as the set has them: the edits of {names}.")
+    return with_differences(replace(submission, notices=notices), base.tree, edited.tree, paths)
+
+
+def _is_compared(path: str, base: Target, edited: Target) -> bool:
+    """Tell whether both kinds of tree would have this file, and a person may have changed it."""
+    engine = edited.engine
+    if is_build_product(path) or path in engine.version_files:
+        return False
+    return engine.owns(path) or (base.has_sources and edited.has_sources)
+
+
+def _new_files(
+    paths: set[str], in_base: Collection[str], base: Target, edited: Target
+) -> tuple[set[str], set[str]]:
+    """Return the new files that the user added, and those that seem to come with the tree."""
+    record = record_of(edited)
+    if edited.engine.namespace and edited.root:
+        others = [one for one in installed_in(edited.root) if one.name != edited.engine.name]
+        paths = paths.difference(*(one.hashes for one in others))
+    if edited.root and _is_checkout(edited):
+        asking = (f"--work-tree={edited.root}", "-C", str(edited.root), "ls-files", "-z")
+        ignored = ask_git(edited.root, *asking, "--others", "--ignored", "--exclude-standard")
+        paths -= {edited.tree_path(path) for path in ignored.split("\0")}
+    code_folders = {
+        dirname(path) for path in in_base if not path.endswith(("/__init__.py", "/.gitkeep"))
+    }
+    unsure = set()
+    for path in paths:
+        is_built = base.has_sources and record is not None and path in record.hashes
+        is_unpackaged = _is_checkout(base) != _is_checkout(edited) and not edited.engine.owns(path)
+        has_neighbours = "/" in path and dirname(path) in code_folders
+        if (is_built and is_library(path)) or ((is_built or is_unpackaged) and not has_neighbours):
+            unsure.add(path)
+    return paths - unsure, unsure
+
+
+def _deleted_files(paths: set[str], base: Target, edited: Target) -> set[str]:
+    """Return those of the missing files that this kind of tree would have had."""
+    if base.has_sources and not edited.has_sources:
+        record = record_of(edited)
+        return paths & set(record.hashes) if record else {p for p in paths if p.endswith(".py")}
+    if edited.has_sources and not base.has_sources:
+        return set()
+    if _is_checkout(base) != _is_checkout(edited):
+        return {path for path in paths if edited.engine.owns(path) and path.endswith(".py")}
+    return paths
+
+
+def _is_checkout(target: Target) -> bool:
+    """Tell whether a tree has all of the repository's files, which an sdist does not."""
+    return target.has_sources and target.tree.read("PKG-INFO") is None
+
+
+def _fixes_in(edited: Target, paths: set[str], sets: Sets, fixes: Sequence[Fix]) -> list[Fix]:
+    """Return the fixes whose edits are in the tree. Only those that may be are looked for."""
+    if not fixes or sets.patch_set is None:
+        return []
+    text = "".join(decode(edited.tree.read(path) or b"") for path in paths if not is_library(path))
+    # A recipe's edit has its marker. An imported diff has none, so it is carried to the tree.
+    found = {fix.id for fix in fixes if not fix.imported and has_marker(text, fix.id)}
+    imported = {f.id for f in fixes if f.imported and sets.paths_of(edited, f) & paths}
+    if imported:
+        from sm12x_patcher.planning.planner import plan
+
+        others = [fix.id for fix in sets.fixes(edited.engine) if fix.id not in imported]
+        for one in plan(edited, sets.patch_set, Choice(skip=others)).fixes:
+            # One that was applied drifts if a later edit has changed its lines.
+            was_applied = one.state is State.DRIFTED and one.fix.id in edited.recorded
+            if was_applied or one.state in (State.APPLIED, State.LANDED):
+                found.add(one.fix.id)
+    return [fix for fix in fixes if fix.id in found]
