@@ -43,6 +43,10 @@ def table(target: TargetReport, listed: Listed, *, with_sites: bool = False) -> 
     fixes.sort(key=lambda fix: fix.state is not State.DRIFTED)
     for fix in filter(listed, fixes):
         lines += _fix_lines(fix, with_sites or fix.state is State.DRIFTED)
+    to_drop = [fix for fix in fixes if fix.imported and fix.state is State.LANDED]
+    if to_drop and listed is unless_settled:
+        advice = f"{len(to_drop)} of your diffs; `sm12x drop --landed` removes such ones."
+        lines.append(_state_word(State.LANDED) + advice)
     lines.append(wrap(_counts(target), "", "  "))
     return "\n".join(lines)
 
@@ -51,7 +55,7 @@ def _fix_lines(fix: FixReport, with_sites: bool) -> list[str]:
     tags = {"opt-in": not fix.default, "changed": fix.changed, "via diff": fix.via == "diff"}
     remarks = ", ".join(tag for tag, holds in tags.items() if holds)
     name = f"{fix.id} ({remarks})" if remarks else fix.id
-    state = typer.style(f"{fix.state:<{_STATE_WIDTH}}", fg=COLOURS.get(fix.state), bold=True)
+    state = _state_word(fix.state)
     title = " ".join(fix.title.split())
     if _STATE_WIDTH + len(f"{name}  {title}") <= page_width():
         lines = [f"{state}{name}  {typer.style(title, dim=True)}"]
@@ -64,6 +68,10 @@ def _fix_lines(fix: FixReport, with_sites: bool) -> list[str]:
     if fix.detail:
         lines.append(textwrap.indent(fix.detail.rstrip(), "    "))
     return lines
+
+
+def _state_word(state: State) -> str:
+    return typer.style(f"{state:<{_STATE_WIDTH}}", fg=COLOURS.get(state), bold=True)
 
 
 def _counts(target: TargetReport) -> str:

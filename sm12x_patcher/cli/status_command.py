@@ -26,6 +26,9 @@ def run(
     show_all: Annotated[
         bool, Option("--all", help="List landed and absent fixes too, and every site.")
     ] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Show what matched, and each GPU's answer at the gate.")
+    ] = False,
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
@@ -50,6 +53,7 @@ def run(
         choice=options.choice_of(fix, also, skip, gpu, group),
         check=check,
         strict=strict,
+        explain=explain,
         engine=engine,
         index_url=index_url,
     )
@@ -57,7 +61,7 @@ def run(
     single = {"--gpu": gpu, "--engine": engine, "--python": python, "--index-url": index_url}
     flags = [(flag, value) for flag, values in repeated.items() for value in values or ()]
     flags += [(flag, without_credentials(value)) for flag, value in single.items() if value]
-    in_full = show_all or bool(fix)
+    in_full = show_all or explain or bool(fix)
     finish(
         report,
         as_json,

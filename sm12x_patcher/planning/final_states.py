@@ -58,7 +58,7 @@ def changed_bystanders(
         if idle and not fix_plan.chosen and not fix_plan.fix.imported and final is not target:
             again = kinds[fix_plan.fix.id].inspect(final)
             if again.state is not fix_plan.state:
-                changed[fix_plan.fix.id] = replace(again, changes={})
+                changed[fix_plan.fix.id] = again.unedited()
     return changed
 
 

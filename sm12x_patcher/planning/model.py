@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, NamedTuple, Protocol
 
@@ -57,6 +57,10 @@ class FixPlan:
     # The bit as it was, for those files and for an executable one that is deleted.
     was_executable: Mapping[str, bool] = field(default_factory=dict)
 
+    def unedited(self) -> "FixPlan":
+        """Return the same finding without its changes."""
+        return replace(self, changes={}, executable={}, was_executable={})
+
     @property
     def modes(self) -> dict[str, tuple[bool, bool]]:
         """The executable bit before and after, for each file in which it changes."""
@@ -87,7 +91,7 @@ class Plan:
     @property
     def steps(self) -> list[FixPlan]:
         """The fixes that change something."""
-        return [fix_plan for fix_plan in self.fixes if fix_plan.changes]
+        return [fix_plan for fix_plan in self.fixes if fix_plan.changes or fix_plan.executable]
 
     @property
     def changes(self) -> dict[str, Change]:

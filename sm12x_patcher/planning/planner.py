@@ -22,7 +22,6 @@ from sm12x_patcher.planning.model import (
 from sm12x_patcher.planning.recipe_fix import RecipeKind
 from sm12x_patcher.planning.resolved_recipe import with_resolutions
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.trees.tree import Tree
 
 DEFAULTS = Choice()
 
@@ -123,7 +122,7 @@ class _Run:
             chosen = fix.id in self.chosen
             edit_on = running if chosen else supposed
             read_on = edit_on if fix.imported or fix.id in self.deferred else for_recipes
-            fix_plan = replace(self.kinds[fix.id].inspect(read_on), chosen=chosen, changes={})
+            fix_plan = replace(self.kinds[fix.id].inspect(read_on).unedited(), chosen=chosen)
             fix_plan = _check_requirements(self._check_conflicts(fix_plan), plans)
             wanted = fix_plan.chosen and (self.edit or fix.id in under_imported)
             if fix_plan.state is State.NEEDED and fix_plan.via and (wanted or fix.imported):
@@ -131,7 +130,7 @@ class _Run:
             files = new_bytes(fix_plan.changes)
             if not fix_plan.chosen:
                 supposed = supposed.changed(files)
-                fix_plan = replace(fix_plan, changes={})
+                fix_plan = fix_plan.unedited()
             elif supposed is running:
                 running = supposed = running.changed(files)
             else:
@@ -185,18 +184,8 @@ class _Run:
             via=edited.via,
             changes=edited.changes,
             executable=edited.executable,
-            was_executable=_old_modes(edited, target.tree),
+            was_executable=edited.was_executable,
         )
-
-
-def _old_modes(step: FixPlan, tree: Tree) -> dict[str, bool]:
-    deleted = {path: False for path, change in step.changes.items() if change.after is None}
-    old_modes = {}
-    for path, after in {**deleted, **step.executable}.items():
-        before = tree.read(path) is not None and tree.is_executable(path)
-        if before != after:
-            old_modes[path] = before
-    return old_modes
 
 
 def _check_requirements(fix_plan: FixPlan, earlier: dict[str, FixPlan]) -> FixPlan:

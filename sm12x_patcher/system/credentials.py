@@ -7,5 +7,5 @@ _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
 
 def without_credentials(text: str) -> str:
-    """Drops the user, password and query from each address in `text`."""
+    """Drop the user, password and query from each address in `text`."""
     return _QUERY.sub(r"\1", _USER.sub("", text))

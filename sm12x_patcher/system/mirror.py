@@ -11,7 +11,7 @@ _FETCH = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--fi
 
 class Mirror(Repository):
     def __init__(self, url: str, purpose: str = "history") -> None:
-        """Mirrors for different purposes stay apart, as a shallow fetch would cut the history."""
+        """Open the mirror for one purpose: a shallow fetch would cut another's history."""
         self._shown = without_credentials(safe_url(url))
         super().__init__(cache.cache_folder() / "git" / cache.key(self._shown, purpose), bare=True)
         with cache.locked(self.folder):

@@ -21,7 +21,7 @@ def _display() -> Progress:
 
 @contextmanager
 def progress(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function that advances the bar. A log gets one plain line in its place."""
+    """Give a function that advances the bar. A log gets one plain line in its place."""
     if not sys.stderr.isatty():
         sys.stderr.write(f"{title}\n")
         yield lambda amount: None

@@ -22,12 +22,12 @@ _CHUNK = 1 << 20
 
 
 def open_archive(path: Path) -> Tree:
-    """A wheel, or an sdist without its top folder."""
+    """Open a wheel, or an sdist without its top folder."""
     return TarTree(path) if path.name.endswith(".tar.gz") else ZipTree(path, path.name)
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Writes plain files only, so nothing in the archive can lead outside `folder`."""
+    """Write plain files only, so nothing in the archive can lead outside `folder`."""
     tree = open_archive(archive)
     for path in tree.paths():
         file = folder / path
@@ -62,7 +62,7 @@ class _Inspector:
         self._count = self._bytes = 0
 
     def admit(self, name: str, size: int) -> str:
-        """The member's plain path; "" for git's own files, which no release needs."""
+        """Return the member's plain path; "" for git's own files, which no release needs."""
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if name.startswith("/") or name[1:2] == ":" or ".." in parts or "\\" in name:
             raise self.escape(name)

@@ -20,8 +20,10 @@ class FolderTree(Tree):
         self._root = f"{root}/"
 
     def paths(self, folder: str = "") -> list[str]:
+        if ".." in folder.split("/"):
+            return []
         found: list[str] = []
-        waiting = [] if ".." in folder.split("/") else [folder and folder + "/"]
+        waiting = [f"{folder}/" if folder else ""]
         while waiting:
             parent = waiting.pop()
             for entry in self._entries(parent):

@@ -80,7 +80,7 @@ class RemoteWheel(ZipTree):
         return pieces
 
     def _ask(self, start: int, end: int) -> tuple[bytes, int]:
-        """The bytes, and the size of the whole file."""
+        """Return a range's bytes, and the size of the whole file."""
 
         def read(reply: Response) -> tuple[bytes, int]:
             stated = reply.headers.get("Content-Range", "")

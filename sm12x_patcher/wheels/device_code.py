@@ -71,7 +71,7 @@ def device_code(library: Path) -> list[Code] | None:
 
 
 def _is_whole_elf(library: Path) -> bool:
-    """cuobjdump finds no GPU code in text either, or in a library cut before its section table."""
+    """Tell whether a file is a whole library: cuobjdump finds no code in a cut one either."""
     with library.open("rb") as file:
         header = file.read(48)
         section_table = int.from_bytes(header[40:], "little")

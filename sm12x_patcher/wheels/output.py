@@ -14,7 +14,7 @@ _PARTIAL = ".sm12x-wheel.part"
 
 @contextmanager
 def publishing(destination: Path) -> Iterator[Path]:
-    """Gives a path to write to, which becomes `destination` if the block succeeds."""
+    """Give a path to write to, which becomes `destination` if the block succeeds."""
     with _scratch_file(destination.parent) as partial:
         yield partial
         with partial.open("rb") as file:

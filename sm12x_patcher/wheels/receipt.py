@@ -29,15 +29,15 @@ def describe_input(source: Path) -> Input:
 
 
 def wheel_receipt(plan: Plan, given: Input, earlier: bytes | None, gpu: str | None = None) -> bytes:
-    """`earlier` is the input's own receipt, whose diffs still describe the result."""
-    undone = {entry.fix.id for entry in plan.fixes if entry.state is not State.APPLIED}
+    """Return the receipt. `earlier` is the input's own, whose diffs still describe the result."""
+    undone = {one.fix.id for one in plan.fixes if one.state is not State.APPLIED}
     fixes = [entry for entry in parse_receipt(earlier, strict=False) if entry.id not in undone]
     carried = {entry.id for entry in fixes}
-    for entry in plan.fixes:
-        if entry.changes:
-            fixes.append(record(entry, plan.target.version))
-        elif entry.fix.id not in carried:
-            fixes.append(ReceiptEntry(id=entry.fix.id, state=entry.state, diff=""))
+    for fix_plan in plan.fixes:
+        if fix_plan.changes:
+            fixes.append(record(fix_plan, plan.target.version))
+        elif fix_plan.fix.id not in carried:
+            fixes.append(ReceiptEntry(id=fix_plan.fix.id, state=fix_plan.state, diff=""))
     receipt = {
         "format": 1,
         "engine": plan.target.engine.name,

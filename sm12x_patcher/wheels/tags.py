@@ -30,7 +30,7 @@ class WheelPlatform:
         return f"Python 3.{self.python[1]} on {self.arch} Linux with glibc 2.{self.glibc}"
 
     def ranks(self) -> dict[tags.Tag, int]:
-        """The tags that fit. A lower rank is a better fit."""
+        """Return the tags that fit. A lower rank is a better fit."""
         platforms = [
             f"{name}_{self.arch}"
             for minor in range(self.glibc, 4, -1)
@@ -54,7 +54,7 @@ class WheelPlatform:
 
 
 def platform_for(platform_name: str | None, python: str | None) -> WheelPlatform:
-    """The machine that --platform and --python describe. What they leave open is as here."""
+    """Return the machine that --platform and --python describe; what is open is as here."""
     here = platform.machine().lower()
     here = {"arm64": "aarch64", "amd64": "x86_64"}.get(here, here)
     found = _PLATFORM.fullmatch(platform_name or here)

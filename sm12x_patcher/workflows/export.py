@@ -102,7 +102,7 @@ def _mail(target: Target, step: FixPlan, number: int, total: int, upstream: bool
 
 
 def _unmarked(data: bytes | None) -> bytes | None:
-    return data and encode(strip_markers(decode(data)))
+    return None if data is None else encode(strip_markers(decode(data)))
 
 
 def _earlier_series(folder: Folder) -> dict[str, bytes | None]:

@@ -22,6 +22,7 @@ class FixReport(Struct, kw_only=True):
     changed: bool = False
     detail: str = ""
     title: str = ""
+    imported: bool = False
 
 
 class TargetReport(Struct, kw_only=True):
@@ -63,7 +64,7 @@ def describe(plan: Plan, *, written: bool = False) -> TargetReport:
 
 
 def _describe_fix(plan: Plan, fix_plan: FixPlan, written: bool) -> FixReport:
-    changed = written and bool(fix_plan.changes)
+    changed = written and bool(fix_plan.changes or fix_plan.executable)
     if written:
         fix_plan = plan.afterwards.get(fix_plan.fix.id, fix_plan)
     return FixReport(
@@ -77,4 +78,5 @@ def _describe_fix(plan: Plan, fix_plan: FixPlan, written: bool) -> FixReport:
         changed=changed,
         detail=fix_plan.detail,
         title=fix_plan.fix.title,
+        imported=bool(fix_plan.fix.imported),
     )

@@ -20,7 +20,7 @@ def subject(fix: Fix) -> str:
 
 
 def body(fix: Fix, *, ours: bool = True) -> str:
-    """Without `ours`, nothing in it names this tool."""
+    """Return the message below the subject. Without `ours`, nothing in it names this tool."""
     prose = [fix.symptom, fix.cause, fix.warning, fix.evidence and f"Evidence: {fix.evidence}"]
     paragraphs = [
         textwrap.fill(" ".join(text.split()), 72, break_long_words=False, break_on_hyphens=False)
@@ -38,7 +38,7 @@ def body(fix: Fix, *, ours: bool = True) -> str:
 
 
 def digest(files: Iterable[tuple[bytes | None, bytes | None]]) -> str:
-    """Of the lines that a commit adds and removes: a rebase keeps it, and an edit does not."""
+    """Hash the lines that a commit adds and removes: a rebase keeps that, an edit does not."""
     net: Counter[bytes] = Counter()
     for before, after in files:
         net.update((after or b"").splitlines())
@@ -48,6 +48,6 @@ def digest(files: Iterable[tuple[bytes | None, bytes | None]]) -> str:
 
 
 def author(fix: Fix) -> tuple[str, str] | None:
-    """The name and address of whoever wrote an imported diff."""
+    """Return the name and address of whoever wrote an imported diff."""
     name, address = (re.sub(r"[<>\s]+", " ", part).strip() for part in parseaddr(fix.author))
     return (name or address, address) if "@" in address else None

@@ -47,6 +47,8 @@ def test_a_drifted_fix_comes_first_and_can_be_explained(run, sm12x, tmp_path):
     assert fix_lines(result)[0] == ("drifted", "gemm")
     next_step = result.out.splitlines()[-1]
     assert next_step == "Next: sm12x status tree --set set --fix gemm --explain"
+    explained = sm12x(*shlex.split(next_step.removeprefix("Next: sm12x")), cwd=tmp_path).out
+    assert all(text in explained for text in ("kernels.packed_gemm", "121", "sm12x resolve"))
 
 
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])

@@ -29,7 +29,7 @@ def toy(tmp_path):
     [
         ("Traceback:\n  File 'x.py'\nKeyError:  'float8_e8m0fnu'\n", ["triton-e8m0-upcast"]),
         ("out of resource, Required: 102400, Hardware limit: 101376. Reduce", ["mla-decode-smem"]),
-        ("INT8", ["cutlass-int8-decline"]),
+        ("CUTLASS INT8 KERNEL ON", ["cutlass-int8-decline"]),
         ("(nothing like it[", []),
     ],
 )
@@ -39,7 +39,7 @@ def test_grep(sm12x, text, found):
 
 def test_gpu_leaves_out_what_it_does_not_need(sm12x):
     every, desktop = (set(ids(sm12x("list", "--json", *gpu))) for gpu in ([], ["--gpu", "sm120"]))
-    assert len(every) >= 25
+    assert len(every) >= 55
     assert "inkling-stages-sm12x" in desktop
     assert {"deepgemm-gate-sm121", "fp8-dense-sm121", "marlin-fp8-sm121"} <= every - desktop
 
