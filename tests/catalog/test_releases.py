@@ -66,7 +66,8 @@ def check_apply_and_revert(engine, version, fork, choice):
     assert not any(fix.changed for fix in again.targets[0].fixes)
     assert {name: states(again)[name] for name in needed} == dict.fromkeys(needed, "applied")
 
-    assert revert(fork).ok
+    # A plain revert would read every fix again, for each opt-in.
+    assert revert(fork, choice=Choice(only=needed) if choice.only else choice).ok
     for path in files:
         assert (fork / path).read_bytes() == (original / path).read_bytes() != files[path]
 
