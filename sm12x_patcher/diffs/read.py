@@ -260,7 +260,8 @@ class _Reader:
         lines: list[str] = []
         while (line := self.peek(ahead := len(lines))).startswith(_HUNK_LINE):
             following = self.peek(ahead + 1)
-            signature = line.rstrip() in ("--", "---") and not following.startswith(("+", "-"))
+            is_rule = line.rstrip() in ("--", "---") and not following.startswith(("+", "-"))
+            signature = is_rule or line == "-- \n"
             if signature or self.at_next_file(ahead) or _SET_OFF_FILE.match(line + following):
                 break
             lines.append(line)

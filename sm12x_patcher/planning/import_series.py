@@ -270,7 +270,7 @@ class ImportSeries:
         except Mismatch:
             pass
         # Which names the other files provide is not the question here.
-        record = structs.replace(patch.record, spare="", provided=())
+        record = structs.replace(patch.record, optional_hunks="", provided=())
         try:
             carried = replace(patch, files=files, record=record).carry(self.target, tree)
         except Drift:
