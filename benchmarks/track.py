@@ -1,16 +1,18 @@
-"""`sm12x track` on vLLM's core fixes, against downloading and unpacking every sdist."""
+"""`sm12x track` on vLLM, against downloading and unpacking every sdist."""
 
 import json
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import requests
 
+from sm12x_patcher import list_fixes
 from sm12x_patcher.trees.index import Index, IndexFile
 from sm12x_patcher.workflows.tracking.state_cache import AT_ONCE
 
@@ -26,12 +28,12 @@ main()
 """
 
 
-def track(cache: str) -> tuple[float, int, list[str]]:
-    """Seconds, bytes received, and the releases that were read."""
+def track(cache: str, fixes: Sequence[str] = ()) -> tuple[float, int, list[str]]:
+    """Return the seconds, the bytes received, and the releases that were read."""
     command = [sys.executable, "-c", _COUNTING, "track", "vllm", "--json"]
     start = time.perf_counter()
     done = subprocess.run(
-        [*command, *(f"--fix={fix}" for fix in CORE)],
+        [*command, *(f"--fix={fix}" for fix in fixes)],
         env=os.environ | {"SM12X_CACHE": cache},
         capture_output=True,
         check=True,
@@ -51,7 +53,10 @@ def download_and_unpack(sdist: IndexFile, folder: str) -> int:
 
 def run() -> None:
     with TemporaryDirectory() as scratch:
-        cold, warm = track(scratch), track(scratch)
+        python_fixes = [fix.id for fix in list_fixes(engine="vllm").fixes if not fix.compiled]
+        core = track(f"{scratch}/core", CORE)
+        python = track(f"{scratch}/python", python_fixes)
+        cold, warm = track(f"{scratch}/all"), track(f"{scratch}/all")
         sdists = [f for f in Index().files("vllm") if f.is_sdist and f.version in cold[2]]
         start = time.perf_counter()
         with ThreadPoolExecutor(AT_ONCE) as pool:
@@ -61,7 +66,9 @@ def run() -> None:
     print("|---|---|---|---|---|")
     for name, seconds, size in (
         (f"Download and `tar -x`, {AT_ONCE} at once", peer_time, peer_bytes),
-        ("`sm12x track`, cold", *cold[:2]),
+        (f"`sm12x track`, cold, {len(CORE)} Python fixes", *core[:2]),
+        (f"`sm12x track`, cold, all {len(python_fixes)} Python fixes", *python[:2]),
+        ("`sm12x track`, cold, with the compiled fixes", *cold[:2]),
         ("`sm12x track`, second run", *warm[:2]),
     ):
         ratios = f"{peer_time / seconds:.1f} | {peer_bytes / size:.0f}"

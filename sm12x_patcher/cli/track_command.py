@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sm12x_patcher.cli import options
-from sm12x_patcher.cli.output import print_json, print_notes
+from sm12x_patcher.cli.output import notice, print_json, print_notes
 
 
 class Format(StrEnum):
@@ -34,6 +34,9 @@ def run(
         bool,
         typer.Option("--check", help="Exit with 1 if a fix drifted or regressed in the newest."),
     ] = False,
+    record: Annotated[
+        bool, typer.Option("--record", help="Store the landings of imported fixes in the set.")
+    ] = False,
     only: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
@@ -44,7 +47,10 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Show each fix's state in every release, and where it landed."""
+    """Show each fix's state in every release, and where it landed.
+
+    Example: sm12x track vllm --since 0.25.0
+    """
     from sm12x_patcher.cli import track_views
     from sm12x_patcher.workflows.track import track
 
@@ -57,6 +63,7 @@ def run(
         patch_set=patch_set,
         choice=options.choice_of(only, also, skip, gpu, group),
         index_url=index_url,
+        record=record,
     )
     if as_json or form is Format.JSON:
         print_json(result)
@@ -67,6 +74,8 @@ def run(
             Format.HTML: track_views.page,
         }
         typer.echo(views[form](result))
+    for path in result.recorded:
+        notice(f"wrote {path}")
     problems = result.problems(check=check)
     print_notes(result.notices, problems)
     if problems:

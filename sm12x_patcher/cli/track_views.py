@@ -8,6 +8,7 @@ from textwrap import dedent
 import typer
 
 from sm12x_patcher.cli.output import COLOURS, wrap
+from sm12x_patcher.planning.landings import is_remembered
 from sm12x_patcher.planning.model import State
 from sm12x_patcher.workflows.tracking.model import FixTrack, Track
 
@@ -16,7 +17,7 @@ _STATE = re.compile(rf"(?<= )({'|'.join(COLOURS)})\b")
 
 
 def folded(track: Track) -> list[list[str]]:
-    """Runs of neighbouring releases in which every fix has the same state."""
+    """Return the runs of neighbouring releases in which every fix has the same state."""
     runs = groupby(track.releases, lambda name: [fix.states[name] for fix in track.fixes])
     return [list(names) for _, names in runs]
 
@@ -26,6 +27,7 @@ def word(fix: FixTrack, release: str) -> str:
 
 
 def remarks(track: Track, fix: FixTrack) -> list[str]:
+    """Return what a row tells about upstream: its landing, regressions and pull requests."""
     said = []
     if fix.landed_in:
         place = track.releases.index(fix.landed_in)
@@ -33,6 +35,9 @@ def remarks(track: Track, fix: FixTrack) -> list[str]:
         commit = f" (commit {fix.landed_commit[:12]})" if fix.landed_commit else ""
         said.append(f"landed in {fix.landed_in}{'' if exact else ' or before'}{commit}")
         later = track.releases[place:]
+        reasons = {name: fix.evidence[name].reason for name in later if name in fix.evidence}
+        if remembered := [name for name, reason in reasons.items() if is_remembered(reason)]:
+            said.append(f"remembered from {remembered[0]} on")
         if fix.states[later[-1]] is State.ABSENT:
             gone = next(name for name in later if fix.states[name] is State.ABSENT)
             said.append(f"feature removed in {gone}")
@@ -43,11 +48,11 @@ def remarks(track: Track, fix: FixTrack) -> list[str]:
 
 
 def table(track: Track) -> str:
-    """Columns that do not fit go on in a further block below."""
+    """Return the table as text. Columns that do not fit go on in a further block below."""
     names = _padded([track.engine, "", *(fix.id for fix in track.fixes)])
     blocks, used = [list(names)], len(names[0])
     for run in folded(track):
-        heading = [run[0], f"-{run[-1]}" if run[1:] else ""]
+        heading = [run[0], f"-{run[-1]}" if len(run) > 1 else ""]
         cells = _padded([*heading, *(word(fix, run[0]) for fix in track.fixes)])
         if used > len(names[0]) and used + len(cells[0]) - 2 > WIDTH:
             blocks.append(list(names))
@@ -78,19 +83,22 @@ def _padded(cells: list[str]) -> list[str]:
 
 def markdown(track: Track) -> str:
     runs = folded(track)
-    spans = [run[0] + (f" to {run[-1]}" if run[1:] else "") for run in runs]
-    rows = [[*map(_plain, [track.engine, *spans]), "Upstream"], ["---"] * (len(runs) + 2)]
+    spans = [run[0] + (f" to {run[-1]}" if len(run) > 1 else "") for run in runs]
+    rows = [[*map(escape_markdown, [track.engine, *spans]), "Upstream"], ["---"] * (len(runs) + 2)]
     for fix in track.fixes:
         words = (word(fix, run[0]) for run in runs)
         cells = [f"**{text}**" if text == State.LANDED else text for text in words]
-        rows.append([_plain(fix.id), *cells, _plain("; ".join(remarks(track, fix)))])
+        rows.append(
+            [escape_markdown(fix.id), *cells, escape_markdown("; ".join(remarks(track, fix)))]
+        )
     lines = ["| " + " | ".join(row) + " |" for row in rows]
     notes = [f"{name} could not be read: {why}" for name, why in track.unreadable.items()]
-    notes = [f"- {_plain(note)}" for note in (*notes, *track.notices)]
+    notes = [f"- {escape_markdown(note)}" for note in (*notes, *track.notices)]
     return "\n".join([*lines, "", *notes]).rstrip()
 
 
-def _plain(text: str) -> str:
+def escape_markdown(text: str) -> str:
+    """Return the text on one line, with nothing that Markdown would take for markup."""
     return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(text.split()))
 
 

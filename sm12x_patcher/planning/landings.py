@@ -10,7 +10,6 @@ from typing import Literal
 
 import msgspec
 
-from sm12x_patcher.diffs.carry.patch import RecordedDiff
 from sm12x_patcher.diffs.carry.store import load_patches
 from sm12x_patcher.diffs.carry.verdict import Presence
 from sm12x_patcher.errors import Drift, Sm12xError
@@ -77,7 +76,7 @@ def with_remembered_landing(fix_plan: FixPlan, patch_set: PatchSet, target: Targ
     for patch in load_patches(patch_set, target, fix):
         if patch.record.diff != landing.diff:
             continue
-        if landing.holds(fix_plan.state, _old_code(patch, target)):
+        if landing.holds(fix_plan.state, patch.old_code(target, target.tree)):
             return FixPlan(fix, State.LANDED, landing.reason, fix_plan.sites)
     return fix_plan
 
@@ -94,12 +93,8 @@ def describe_landing(patch_set: PatchSet, target: Target, fix: Fix) -> Landing:
         release=version.public if version else "",
         by="source",
         diff=patch.record.diff,
-        old_code=tuple(sorted(_old_code(patch, target))),
+        old_code=tuple(sorted(patch.old_code(target, target.tree))),
     )
-
-
-def _old_code(patch: RecordedDiff, target: Target) -> set[str]:
-    return {"all"} if patch.old_code_is_back(target, target.tree) else set()  # type: ignore
 
 
 def source_shows_landing(

@@ -9,9 +9,11 @@ from packaging.version import Version
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.fix import Fix
-from sm12x_patcher.patchsets.patchset import Sets, open_sets
+from sm12x_patcher.patchsets.patchset import Sets, open_sets, writable_root
+from sm12x_patcher.planning.landings import is_remembered
 from sm12x_patcher.trees.index import Index
 from sm12x_patcher.trees.layout import parse_version
+from sm12x_patcher.workflows.tracking.along_row import follow_row, record_landings
 from sm12x_patcher.workflows.tracking.model import (
     Column,
     FixTrack,
@@ -37,9 +39,15 @@ def track(
     patch_set: Sets = None,
     choice: Choice = _EVERY_FIX,
     index_url: str | None = None,
+    record: bool = False,
 ) -> Track:
-    """Reads the releases on the index or, with `git`, a repository's tags and default branch."""
+    """Read the releases on the index or, with `git`, a repository's tags and default branch.
+
+    With `record`, the landings of imported fixes are stored in the last set.
+    """
     patch_set = open_sets(patch_set)
+    if record:
+        writable_root(patch_set, "track --record")
     owner = patch_set.engine(engine)
     choice.check(patch_set.fixes(owner))
     reader = StateCache(
@@ -73,21 +81,21 @@ def track(
         fixes=rows,
         unreadable={name: column.trouble for name, column in columns.items() if column.trouble},
         notices=notices,
+        recorded=record_landings(patch_set, owner, reader.fixes, columns) if record else [],
     )
 
 
 def _release_filter(since: str, pre: bool) -> Callable[[Version], bool]:
     if (first := parse_version(since)) is None:
         raise Sm12xError(f"'{since}' is not a version. Write it as in --since 0.20.0.")
-    return lambda v: v >= first and (pre or first.is_prerelease or not v.is_prerelease)
+    with_pre = pre or first.is_prerelease
+    return lambda version: version >= first and (with_pre or not version.is_prerelease)
 
 
 def _row(
     fix: Fix, columns: dict[str, Column], history: "History | None", notices: list[str]
 ) -> FixTrack:
-    cells = {
-        name: column.cells[fix.id] for name, column in columns.items() if fix.id in column.cells
-    }
+    cells = follow_row(fix, columns).cells
     states = {name: cells[name].state if name in cells else None for name in columns}
     landing, before = latest_landing(states)
     row = FixTrack(
@@ -100,7 +108,7 @@ def _row(
         upstream=list(fix.upstream),
         evidence=cells,
     )
-    if history and landing and before:
+    if history and landing and before and not is_remembered(cells[landing].reason):
         paths = [site.path for name in (before, landing) for site in cells[name].sites]
         try:
             row.landed_commit = history.landing_commit(fix, before, landing, paths)

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.support import toy_releases as toy
+from tests.support.archives import tar_bytes
 from tests.support.folders import write
 
 HISTORY = {
@@ -104,6 +105,19 @@ def test_a_compiled_fix_needs_an_sdist(run, server):
     states = row(run("track", "toy", "--json"), "trap")["states"]
     assert states == {"1.0": "needed", "1.1": "needs-source"}
     assert not server.asked_for("toy-1.0-py3")
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_only_the_start_of_a_large_sorted_sdist_is_read(run, server, is_sorted):
+    server.publish("1.0")
+    files = toy.sources() | {"docs/film.bin": BULK["toy/_C.so"], "PKG-INFO": "Version: 1.0\n"}
+    paths = sorted(files, reverse=not is_sorted)
+    server.files["toy-1.0.tar.gz"] = tar_bytes({f"toy-1.0/{path}": files[path] for path in paths})
+    assert row(run("track", "toy", "--json"), "trap")["states"] == {"1.0": "needed"}
+    assert (server.sent < 200_000) == is_sorted
+    server.requests.clear()
+    run("track", "toy")
+    assert not server.asked_for("/files/")
 
 
 @pytest.mark.parametrize("fault", ["cut", "cut unannounced", "corrupt", (500, {}, "")])

@@ -14,7 +14,7 @@ from sm12x_patcher.system.git import GitError, Repository, safe_url
 from sm12x_patcher.system.mirror import Mirror
 from sm12x_patcher.trees.layout import tag_version
 from sm12x_patcher.trees.revisions import open_revision
-from sm12x_patcher.workflows.tracking.model import Cell, Column
+from sm12x_patcher.workflows.tracking.model import Column, Reading
 from sm12x_patcher.workflows.tracking.state_cache import StateCache, fill
 
 
@@ -42,11 +42,12 @@ class History:
         return columns
 
     def landing_commit(self, fix: Fix, before: str, landing: str, paths: list[str]) -> str | None:
-        """The commit that began the run of landed states which reaches the release `landing`."""
+        """Return the commit that began the landed run which reaches the release `landing`."""
 
         def has_landed(commit: str) -> bool:
             known = self._reader.recall(str((commit, None)), [fix])
-            return (known or self._read(commit, None, [fix]))[fix.id].state is State.LANDED
+            readings = known or self._read(commit, None, [fix])
+            return readings[fix.id].cell.state is State.LANDED
 
         span = ("--first-parent", self._commits[landing], f"^{self._commits[before]}")
         newest_first = self._repository.run("rev-list", *span).split()
@@ -62,15 +63,16 @@ class History:
                 break
             landed = newest_first.index(commit)
         if landed + 1 < end and has_landed(newest_first[landed + 1]):
-            landed = (
-                bisect_left(newest_first, True, landed, end, key=lambda c: not has_landed(c)) - 1
+            first_without = bisect_left(
+                newest_first, True, landed, end, key=lambda commit: not has_landed(commit)
             )
+            landed = first_without - 1
         found = newest_first[landed]
         # Where the older tag is on a branch that undid the fix, it landed before this span.
         parent = self._repository.commit_of(f"{found}^")
         return found if parent and not has_landed(parent) else None
 
-    def _read(self, commit: str, version: str | None, fixes: list[Fix]) -> dict[str, Cell]:
+    def _read(self, commit: str, version: str | None, fixes: list[Fix]) -> dict[str, Reading]:
         target = open_revision(self._repository, commit, self._reader.engine)
         target = replace(target, version=version or target.version)
         return self._reader.read(str((commit, version)), target, fixes)
@@ -78,11 +80,11 @@ class History:
 
 def _open(where: str) -> Repository:
     if (path := Path(safe_url(where))).is_dir():
-        repository = Repository(path)
+        is_bare = not (path / ".git").exists()
         # Git would go on to look in the folders above, and find some other repository.
-        if not (path / ".git").exists() and not (path / "HEAD").is_file():
+        if is_bare and not (path / "HEAD").is_file():
             raise Sm12xError(f"{where} is not the top of a git repository. Check --git.")
-        return repository
+        return Repository(path, bare=is_bare)
     if ":" not in where and not path.exists():
         raise Sm12xError(f"There is no folder '{where}'. Give --git a repository or its address.")
     mirror = Mirror(where)
@@ -94,7 +96,7 @@ def _open(where: str) -> Repository:
 
 
 def _default_branch(repository: Repository) -> tuple[str, str]:
-    """Its name and ref. In a work tree, HEAD is only whatever the user is working on."""
+    """Return its name and ref. In a work tree, HEAD is only what the user is working on."""
     listed = repository.run(
         "for-each-ref",
         "--format=%(refname) %(HEAD)%(symref)",
@@ -109,8 +111,9 @@ def _default_branch(repository: Repository) -> tuple[str, str]:
         # A clone's own branch may be behind the remote's, or hold the user's work.
         ahead = own in refs and repository.run("rev-list", "-1", own, f"^{remote}")
         return name, own if ahead else remote
-    usual = (
-        ["refs/heads/main", "refs/heads/master"] if (repository.folder / ".git").exists() else []
-    )
-    ref = next((ref for ref in usual if ref in refs), current)
+    ref = current
+    if (repository.folder / ".git").exists():
+        ref = next(
+            (ref for ref in ("refs/heads/main", "refs/heads/master") if ref in refs), current
+        )
     return ref.removeprefix("refs/heads/"), ref

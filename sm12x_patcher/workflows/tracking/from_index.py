@@ -3,20 +3,25 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.fix import Fix, as_tuple
 from sm12x_patcher.system.web import WebError
 from sm12x_patcher.trees.archives import open_archive
 from sm12x_patcher.trees.index import Index, IndexFile, best_source
 from sm12x_patcher.trees.opening import open_index_file
 from sm12x_patcher.trees.remote_wheel import NoRanges, RemoteWheel
-from sm12x_patcher.workflows.tracking.model import Cell, Column
+from sm12x_patcher.trees.tree import MemoryTree
+from sm12x_patcher.workflows.tracking.model import Column, Reading
+from sm12x_patcher.workflows.tracking.sdist_front import WheelWithSources, read_front
 from sm12x_patcher.workflows.tracking.state_cache import StateCache, fill
+
+_SMALL_SDIST = 1 << 20
 
 
 class _Release(NamedTuple):
@@ -24,7 +29,7 @@ class _Release(NamedTuple):
     # What to read by ranges.
     wheel: IndexFile | None
 
-    def needs_whole(self, fix: Fix) -> bool:
+    def needs_sources(self, fix: Fix) -> bool:
         return fix.compiled and self.whole.is_sdist
 
 
@@ -61,22 +66,55 @@ def _choose(files: list[IndexFile]) -> _Release:
     return _Release(best_source(files), best_source(wheels) if wheels else None)
 
 
-def _by_ranges(index: Index, wheel: IndexFile) -> str:
-    """Parts cannot be checked against the hash, so what they gave holds for this index alone."""
-    return index.key + index.identity(wheel)
+def _by_ranges(index: Index, file: IndexFile) -> str:
+    """Name a file read in parts. As no hash checks them, it names the index."""
+    return index.key + index.identity(file)
 
 
-def _recall(reader: StateCache, index: Index, release: _Release) -> dict[str, Cell]:
-    cells = reader.recall(index.identity(release.whole), reader.fixes)
-    rest = (fix for fix in reader.fixes if fix.id not in cells and not release.needs_whole(fix))
-    return cells | reader.recall(_by_ranges(index, release.wheel), rest) if release.wheel else cells
+def _recall(reader: StateCache, index: Index, release: _Release) -> dict[str, Reading]:
+    readings = reader.recall(index.identity(release.whole), reader.fixes)
+    for fix in reader.fixes:
+        file = release.whole if release.needs_sources(fix) else release.wheel
+        if file and fix.id not in readings:
+            readings |= reader.recall(_by_ranges(index, file), [fix])
+    return readings
 
 
-def _read(reader: StateCache, index: Index, release: _Release, fixes: list[Fix]) -> dict[str, Cell]:
-    whole, wheel = release
-    if wheel and wheel.url and not any(map(release.needs_whole, fixes)):
-        with suppress(NoRanges):
-            target = open_index_file(reader.engine, wheel, RemoteWheel(index.client, wheel))
-            return reader.read(_by_ranges(index, wheel), target, fixes)
-    target = open_index_file(reader.engine, whole, open_archive(index.download(whole)))
-    return reader.read(index.identity(whole), target, fixes)
+def _read(
+    reader: StateCache, index: Index, release: _Release, fixes: list[Fix]
+) -> dict[str, Reading]:
+    with suppress(NoRanges):
+        return _read_in_parts(reader, index, release, fixes)
+    archive = open_archive(index.download(release.whole))
+    target = open_index_file(reader.engine, release.whole, archive)
+    return reader.read(index.identity(release.whole), target, fixes)
+
+
+def _read_in_parts(
+    reader: StateCache, index: Index, release: _Release, fixes: list[Fix]
+) -> dict[str, Reading]:
+    """Read by ranges of the wheel and, for compiled fixes, of the sdist. Raises `NoRanges`."""
+    (whole, wheel), engine = release, reader.engine
+    if wheel is None or not wheel.url:
+        raise NoRanges("There is no wheel to read.")
+    compiled = [fix for fix in fixes if release.needs_sources(fix)]
+    names = _top_names(engine, whole, compiled) if compiled else set()
+    front = read_front(index.client, whole, names) if names else MemoryTree({})
+    target = open_index_file(engine, wheel, RemoteWheel(index.client, wheel))
+    readings = {}
+    if compiled:
+        tree = WheelWithSources(target.tree, engine.package, front, names)
+        with_sources = replace(target, tree=tree, has_sources=True)
+        readings = reader.read(_by_ranges(index, whole), with_sources, compiled)
+    if others := [fix for fix in fixes if fix not in compiled]:
+        readings |= reader.read(_by_ranges(index, wheel), target, others)
+    return readings
+
+
+def _top_names(engine: Engine, sdist: IndexFile, compiled: list[Fix]) -> set[str]:
+    """Return the sdist's top files and folders that these fixes read, besides the package."""
+    is_small = sdist.size is not None and sdist.size < _SMALL_SDIST
+    if is_small or engine.installs or any(fix.imported for fix in compiled):
+        raise NoRanges("The whole sdist serves better.")
+    paths = (path for fix in compiled for site in fix.sites for path in as_tuple(site.paths))
+    return {path.partition("/")[0] for path in paths} - {engine.package}

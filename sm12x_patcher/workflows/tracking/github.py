@@ -21,7 +21,7 @@ class _Reply(msgspec.Struct):
 
 
 def pull_requests(links: Iterable[str], notices: list[str]) -> dict[str, PullRequest]:
-    """By link, for those that are pull requests. One at a time, as GitHub asks."""
+    """Return the state of each link that is a pull request. Ask one at a time, as GitHub wants."""
     client = Client(os.environ.get("GITHUB_API_URL") or "https://api.github.com")
     headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
     if token := os.environ.get("GITHUB_TOKEN", "").strip():

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sm12x_patcher.planning.landings import Landing
 from sm12x_patcher.planning.model import State
 
 States = Mapping[str, State | None]
@@ -26,10 +27,20 @@ class Cell(Struct, frozen=True):
     sites: list[Quote]
 
 
-class Column(Struct):
-    """One release: its cells by fix, and why any are missing."""
+class Reading(Struct, frozen=True):
+    """A cell, and for an imported diff what it takes to remember a landing along its row."""
 
-    cells: dict[str, Cell]
+    cell: Cell
+    # What a landing in this release would record.
+    as_landing: Landing | None = None
+    # Whether this is a release of upstream's, whose own source shows the change.
+    proves_landing: bool = False
+
+
+class Column(Struct):
+    """One release: its readings by fix, and why any are missing."""
+
+    readings: dict[str, Reading]
     trouble: str = ""
 
 
@@ -60,6 +71,8 @@ class Track(Struct, kw_only=True):
     # Release -> why it could not be read.
     unreadable: dict[str, str]
     notices: list[str]
+    # The files that `record` wrote, below the last set.
+    recorded: list[str] = []
 
     def problems(self, *, check: bool = False) -> list[str]:
         """Return what needs attention: with `check`, also what broke in the newest release."""
@@ -76,7 +89,7 @@ class Track(Struct, kw_only=True):
 
 
 def latest_landing(states: States) -> tuple[str | None, str | None]:
-    """The first release of the latest landed run, and the last one read before it."""
+    """Return the first release of the latest landed run, and the last one read before it."""
     landing = before = last = None
     for release, state in states.items():
         if state is State.LANDED and (last is None or states[last] is not State.LANDED):
@@ -87,6 +100,7 @@ def latest_landing(states: States) -> tuple[str | None, str | None]:
 
 
 def regressions(states: States) -> list[str]:
+    """Return the releases that need the fix, where the last one that could tell had it."""
     found, fixed = [], False
     for release, state in states.items():
         if state is State.NEEDED and fixed:

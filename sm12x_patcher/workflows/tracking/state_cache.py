@@ -16,17 +16,21 @@ from sm12x_patcher.patchsets.choice import Choice, conflict
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix, as_tuple
 from sm12x_patcher.patchsets.patchset import PatchSet
-from sm12x_patcher.planning.model import FixPlan
+from sm12x_patcher.planning import landings
+from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.system import cache
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.tracking.model import Cell, Column, Quote
+from sm12x_patcher.workflows.tracking.model import Cell, Column, Quote, Reading
 
 AT_ONCE = 8
 _CONTEXT = 4
 
 
 class StateCache:
-    """A `source` is any text that names a tree's content, such as a hash or a commit."""
+    """Reads fixes in releases, and caches that.
+
+    A `source` is any text that names a tree's content, such as a hash or a commit.
+    """
 
     def __init__(self, patch_set: PatchSet, engine: Engine, fixes: Sequence[Fix]) -> None:
         self.engine = engine
@@ -35,14 +39,16 @@ class StateCache:
         self._all = patch_set.fixes(engine)
         self._keys = {fix.id: self._key(fix) for fix in fixes}
 
-    def recall(self, source: str, fixes: Iterable[Fix]) -> dict[str, Cell]:
-        cells = {}
+    def recall(self, source: str, fixes: Iterable[Fix]) -> dict[str, Reading]:
+        """Return the cached readings of those fixes that have one."""
+        readings = {}
         for fix in fixes:
             with suppress(OSError, msgspec.DecodeError):
-                cells[fix.id] = msgspec.json.decode(self._path(source, fix).read_bytes(), type=Cell)
-        return cells
+                data = self._path(source, fix).read_bytes()
+                readings[fix.id] = msgspec.json.decode(data, type=Reading)
+        return readings
 
-    def read(self, source: str, target: Target, fixes: Sequence[Fix]) -> dict[str, Cell]:
+    def read(self, source: str, target: Target, fixes: Sequence[Fix]) -> dict[str, Reading]:
         from sm12x_patcher.planning.planner import plan
 
         sites = [site for fix in fixes for site in fix.site]
@@ -50,17 +56,33 @@ class StateCache:
         # Naming the wanted fixes would be refused where they conflict.
         wanted = self._related(fixes)
         choice = Choice(skip=[fix.id for fix in self._all if fix not in wanted])
-        fix_plans = {
-            fix_plan.fix.id: fix_plan for fix_plan in plan(target, self._patch_set, choice).fixes
+        fix_plans = plan(target, self._patch_set, choice).fixes
+        readings = {
+            fix_plan.fix.id: self._reading(target, fix_plan, fix_plans)
+            for fix_plan in fix_plans
+            if fix_plan.fix in fixes
         }
-        cells = {fix.id: _cell(target, fix_plans[fix.id]) for fix in fixes}
         for fix in fixes:
             with suppress(Sm12xError), cache.creating(self._path(source, fix)) as file:
-                file.write(msgspec.json.encode(cells[fix.id]))
-        return cells
+                file.write(msgspec.json.encode(readings[fix.id]))
+        return readings
+
+    def _reading(self, target: Target, fix_plan: FixPlan, fix_plans: Sequence[FixPlan]) -> Reading:
+        fix, cell = fix_plan.fix, _cell(target, fix_plan)
+        if not fix.imported or fix_plan.state not in (State.LANDED, State.DRIFTED):
+            return Reading(cell)
+        from sm12x_patcher.planning.partial_fix import target_before
+
+        before = target_before(target, fix_plans, fix)
+        shown = landings.source_shows_landing(fix_plan, fix_plans, self._patch_set, target)
+        return Reading(
+            cell,
+            landings.describe_landing(self._patch_set, before, fix),
+            proves_landing=shown and landings.is_plain_release(target),
+        )
 
     def _related(self, fixes: Sequence[Fix]) -> list[Fix]:
-        """These, and all that can bear on their states."""
+        """Return these, and all that can bear on their states."""
         wider = [
             other
             for other in self._all
@@ -84,10 +106,10 @@ class StateCache:
 def fill(
     columns: dict[str, Column],
     fixes: Sequence[Fix],
-    read: Callable[[str, list[Fix]], dict[str, Cell]],
+    read: Callable[[str, list[Fix]], dict[str, Reading]],
 ) -> None:
-    """Reads the missing cells, several releases at once. One failure spoils only its column."""
-    missing = {name: [f for f in fixes if f.id not in columns[name].cells] for name in columns}
+    """Read the missing cells, several releases at once. One failure spoils only its column."""
+    missing = {name: [f for f in fixes if f.id not in columns[name].readings] for name in columns}
     waiting = [name for name in columns if missing[name]]
     if not waiting:
         return
@@ -95,7 +117,7 @@ def fill(
 
     def work(name: str) -> None:
         try:
-            columns[name].cells |= read(name, missing[name])
+            columns[name].readings |= read(name, missing[name])
         except Sm12xError as error:
             columns[name].trouble = str(error)
 
@@ -135,7 +157,7 @@ def _readable(text: str) -> str:
 
 @memoize
 def _code_key() -> str:
-    """Another version of the tool, or of Python's parser, may read the same file differently."""
+    """Return a key for the tool and Python, as another version may read a file differently."""
     package = Path(__file__).parents[2]
     return cache.key(str(sys.version_info[:2]), _content_key(package.rglob("*.py")))
 
