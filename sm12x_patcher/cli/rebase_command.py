@@ -1,18 +1,21 @@
 """`sm12x rebase`."""
 
-import textwrap
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from sm12x_patcher.cli import options
-from sm12x_patcher.cli.output import COLOURS, print_json, print_notes, print_verbatim, wrap
+from sm12x_patcher.cli.output import print_json, print_notes, print_verbatim
 from sm12x_patcher.errors import Sm12xError
 
-if TYPE_CHECKING:
-    from sm12x_patcher.workflows.rebase_report import RebasedFix, RebaseReport
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
 
 
 def run(
@@ -37,6 +40,7 @@ def run(
     context: Annotated[
         int, Option("--context", metavar="N", min=0, help="Lines of context in new diffs.")
     ] = 3,
+    form: Annotated[Format, Option("--format", help="What to print.")] = Format.TEXT,
     fix: options.FixOption = None,
     also: options.WithOption = None,
     skip: options.SkipOption = None,
@@ -46,10 +50,18 @@ def run(
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Move a patch set, or with --fork a checkout, to another release."""
+    """Move a patch set, or with --fork a checkout, to another release.
+
+    Example: sm12x rebase vllm --onto 0.30.0 --set myset
+    """
+    from sm12x_patcher.cli import rebase_views
     from sm12x_patcher.workflows.rebase import rebase
     from sm12x_patcher.workflows.rebase_fork import rebase_fork
 
+    if as_json and form is Format.MARKDOWN:
+        raise Sm12xError("--json and --format markdown ask for two things. Give one of them.")
+    if fork is not None and context != 3:
+        raise Sm12xError("--context has no effect with --fork, which makes no diffs.")
     if fork is not None:
         report = rebase_fork(
             engine,
@@ -63,9 +75,9 @@ def run(
             keep_going=keep_going,
             index_url=index_url,
         )
-    elif branch or base or fix or also or skip or gpu:
+    elif branch or base or fix or also or skip or gpu or group:
         raise Sm12xError(
-            "--branch, --base, --fix, --with, --skip and --gpu need --fork. "
+            "--branch, --base, --fix, --with, --skip, --group and --gpu need --fork. "
             "A patch set has one pin, so all its fixes move together."
         )
     else:
@@ -78,36 +90,12 @@ def run(
             context=context,
             index_url=index_url,
         )
-    if as_json:
+    if as_json or form is Format.JSON:
         print_json(report)
+    elif form is Format.MARKDOWN:
+        print_verbatim(rebase_views.markdown(report, verbose=verbose) + "\n")
     else:
-        _print(report)
+        typer.echo(rebase_views.text(report, verbose=verbose).encode(errors="replace").decode())
     print_notes(report.notices, report.problems)
     if not report.ok:
         raise typer.Exit(1)
-
-
-def _print(report: "RebaseReport") -> None:
-    old, new = (name[:12] if len(name) >= 40 else name for name in (report.old, report.new))
-    typer.echo(f"{report.engine}: {old} -> {new}")
-    width = max((len(fix.id) for fix in report.fixes), default=0)
-    for fix in report.fixes:
-        outcome = typer.style(f"{fix.outcome:<12}", fg=COLOURS.get(fix.state), bold=True)
-        typer.echo(f"{outcome}  {fix.id:<{width}}  {_remark(fix)}".rstrip())
-        if fix.detail:
-            typer.echo(wrap(fix.reason, "    "))
-            print_verbatim(textwrap.indent(fix.detail.rstrip(), "    ") + "\n")
-    for subject in report.replayed:
-        print_verbatim(f"{'yours':<12}  {subject}\n")
-    for path in report.files:
-        typer.echo(f"{'wrote' if report.changed else 'would write'} {path}")
-    if not report.changed:
-        typer.echo("Nothing was changed.")
-    elif report.branch:
-        typer.echo(f"The new branch is {report.branch}. The old one is as it was.")
-
-
-def _remark(fix: "RebasedFix") -> str:
-    if fix.diff:
-        return f"{'new diff' if fix.new_diff else 'covered by'} {Path(fix.diff).stem}"
-    return f"since {fix.landed_in}" if fix.landed_in and fix.outcome == "landed" else ""

@@ -14,20 +14,22 @@ from sm12x_patcher.trees.target import Target
 
 
 @dataclass
-class SetDiffs:
+class MissingDiffs:
     target: Target
     patch_set: PatchSet
     context: int
-    # The files to write, by their path in the set.
-    new: dict[str, bytes] = field(default_factory=dict)
+    # The files to write, by their path in the last set. None deletes one.
+    new: dict[str, bytes | None] = field(default_factory=dict)
 
     def cover(self, fix_plan: FixPlan, base: str) -> str:
-        """The path of a diff that gives the entry's bytes. If none does, one is made for `base`."""
+        """Return the path of a diff that gives the fix's bytes. If none does, make `base`'s."""
         root, engine = self.patch_set.root, self.target.engine
         folder = self.patch_set.diff_folder(engine, fix_plan.fix).relative_to(root).as_posix()
         stored = stored_diffs(self.patch_set, engine, fix_plan.fix)
         known = {f"{folder}/{diff.path.name}": diff.data for diff in stored}
-        known |= {path: data for path, data in self.new.items() if path.startswith(f"{folder}/")}
+        for path, made in self.new.items():
+            if made and path.startswith(f"{folder}/") and path.endswith(".patch"):
+                known[path] = made
         for path, data in known.items():
             if self._covers(fix_plan, decode(data), str(root / path)):
                 return path
@@ -38,6 +40,8 @@ class SetDiffs:
             self.new |= refreshed_files(self.target, self.patch_set, fix_plan, base)
         else:
             self.new[path] = encode(make_diff(fix_plan.changes, context=self.context))
+            # A record would make it pass for the diff made by hand that it replaces.
+            self.new[f"{folder}/{base}.json"] = None
         return path
 
     def _covers(self, fix_plan: FixPlan, diff: str, name: str) -> bool:

@@ -52,7 +52,7 @@ class ResolvedRecipeKind:
 
     def _by_diff(self, target: Target, by_recipe: FixPlan) -> FixPlan | None:
         """Return the state that the nearest diff gives, or None where the recipe's own stands."""
-        from sm12x_patcher.diffs.carry.store import _with_record as load_recorded
+        from sm12x_patcher.diffs.carry.store import load_recorded
         from sm12x_patcher.diffs.carry.verdict import Presence
 
         fix, diff = by_recipe.fix, self.diffs[0]

@@ -14,16 +14,20 @@ _MOST_CANDIDATES = 3
 
 
 def then_and_now(target: Target, patch_set: PatchSet, fix_plan: FixPlan) -> str:
-    blocks = [*_then(target, patch_set, fix_plan), *_now(target, fix_plan)]
-    shown = "".join(
-        f"{title}\n" + textwrap.indent(textwrap.dedent(code).strip("\n") + "\n", "  | ", bool)
-        for title, code in blocks
-    )
-    return shown + ("" if fix_plan.sites else "now: nothing like it was found\n") + fix_plan.detail
+    """Return the long view of a drift. An imported diff's plan has one already."""
+    if fix_plan.fix.imported and fix_plan.detail:
+        return fix_plan.detail
+    shown = ""
+    for title, code in (*_then(target, patch_set, fix_plan), *_now(target, fix_plan)):
+        lines = split_lines(textwrap.dedent(code).strip("\n") + "\n")
+        shown += f"{title}\n" + "".join(f"  | {line}" for line in lines)
+    if not fix_plan.sites:
+        shown += "now: nothing like it was found\n"
+    return shown + fix_plan.detail
 
 
 def _then(target: Target, patch_set: PatchSet, fix_plan: FixPlan) -> Iterator[tuple[str, str]]:
-    """From the set itself, so that the old release need not be at hand."""
+    """Yield the old code with its titles. It comes from the set, so needs no old release."""
     diffs = stored_diffs(patch_set, target.engine, fix_plan.fix)
     if diffs:
         diff = (suited_to(diffs, target.engine.pin) or diffs)[0]
@@ -36,6 +40,7 @@ def _then(target: Target, patch_set: PatchSet, fix_plan: FixPlan) -> Iterator[tu
 
 
 def _now(target: Target, fix_plan: FixPlan) -> Iterator[tuple[str, str]]:
+    """Yield the code around each of the nearest candidates, with its title."""
     for path, line in fix_plan.sites[:_MOST_CANDIDATES]:
         lines = split_lines(decode(target.tree.read(path) or b"").replace("\r\n", "\n"))
         code = "".join(lines[max(0, line - 1 - _AROUND) : line + _AROUND])

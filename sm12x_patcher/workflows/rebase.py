@@ -1,22 +1,28 @@
 """Moves a patch set to another release."""
 
-import os
+import shlex
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from sm12x_patcher.diffs.stored import STACKED
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.layers import BUNDLED_NAME
 from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets, writable_root
-from sm12x_patcher.planning.missing_diffs import SetDiffs
+from sm12x_patcher.planning import landings
+from sm12x_patcher.planning.missing_diffs import MissingDiffs
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.system.git import Repository
-from sm12x_patcher.trees.layout import parse_version
-from sm12x_patcher.trees.opening import open_target
+from sm12x_patcher.planning.resolved_recipe import is_resolved_by_hand
+from sm12x_patcher.system.credentials import without_credentials
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.rebase_report import RebaseReport, describe_fix
+from sm12x_patcher.workflows.rebase_landings import LandingRecorder, landing_keys
+from sm12x_patcher.workflows.rebase_report import RebasedFix, RebaseReport, describe_fix
+from sm12x_patcher.workflows.rebase_target import open_onto, pin_and_base
 from sm12x_patcher.writing import files
 from sm12x_patcher.writing.toml_edit import with_keys
 from sm12x_patcher.writing.transaction import locked
@@ -32,99 +38,169 @@ def rebase(
     context: int = 3,
     index_url: str | None = None,
 ) -> RebaseReport:
-    """Moves the pin, adds the diffs that are missing and records what has landed."""
+    """Move the pin, add the diffs that are missing and record what has landed."""
     sets = patch_set
     root = open_sets(sets).root if dry_run else writable_root(open_sets(sets), "rebase")
     with nullcontext() if dry_run else locked(root) as folder:
         patch_set = open_sets(sets)
-        owner = patch_set.engine(engine)
-        if isinstance(onto, str) and parse_version(onto) and not os.path.exists(onto):
-            onto = f"{owner.name}=={onto}"
-        target = open_target(onto, patch_set, engine=owner.name, index_url=index_url)
-        report, wanted = _plan_move(target, patch_set, context)
+        target = open_onto(onto, patch_set, patch_set.engine(engine), index_url)
+        report, wanted = _plan_move(target, patch_set, context, index_url)
+        for row in report.fixes:
+            if row.to_resolve:
+                row.command = _resolve_command(row.id, engine, onto, sets, index_url)
         changes = {path: (files.read(root / path), data) for path, data in wanted.items()}
         report.files = sorted(path for path, (old, new) in changes.items() if old != new)
         if folder:
             report.notices += folder.notices
         if report.problems and not keep_going:
             report.files = []
-            report.notices.append("Mend the recipe, or move the other fixes with --keep-going.")
+            report.notices.append(
+                "Resolve these and rebase again, or move the other fixes now with --keep-going."
+            )
         elif folder:
             folder.write(changes)
             report.changed = bool(report.files)
     return report
 
 
+def _resolve_command(
+    fix_id: str, engine: str, onto: str | Path, sets: Sets, index_url: str | None
+) -> str:
+    patch_set = open_sets(sets)
+    if isinstance(sets, PatchSet) or not sets:
+        sets = [BUNDLED_NAME if layer.shipped else layer.root for layer in patch_set.layers]
+    words = ["sm12x", "resolve", fix_id, "--onto", str(onto)]
+    for name in [sets] if isinstance(sets, str | Path) else sets:
+        words += ["--set", str(name)]
+    if sum(fix.id == fix_id for one in patch_set.engines for fix in patch_set.fixes(one)) > 1:
+        words += ["--engine", engine]
+    if index_url:
+        words += ["--index-url", without_credentials(index_url)]
+    return shlex.join([*words, "-o", "work"])
+
+
 def _plan_move(
-    target: Target, patch_set: PatchSet, context: int
-) -> tuple[RebaseReport, dict[str, bytes]]:
-    """The report, and the files that the set must hold, by their path in it."""
-    engine = target.engine
+    target: Target, patch_set: PatchSet, context: int, index_url: str | None
+) -> tuple[RebaseReport, dict[str, bytes | None]]:
+    """Return the report, and the files that the last set must hold, by their path in it."""
     fix_plans = plan(target, patch_set, edit=True).fixes
     if applied := [fix_plan.fix.id for fix_plan in fix_plans if fix_plan.state is State.APPLIED]:
         raise Sm12xError(
             f"{target.label} already holds {', '.join(applied)}. Rebase onto upstream's own code."
         )
-    pin, base = _pin_and_base(target)
-    report = RebaseReport(engine=engine.name, old=engine.pin, new=pin, fixes=[])
-    diffs = SetDiffs(target, patch_set, context)
-    wanted: dict[str, bytes] = {}
-
-    def set_keys(path: Path, keys: dict[str, str | None]) -> None:
-        wanted[path.relative_to(patch_set.root).as_posix()] = with_keys(path.read_bytes(), keys)
-
-    if pin != engine.pin:
-        set_keys(patch_set.engine_path(engine), {"pin": pin})
+    pin, base = pin_and_base(target)
+    move = _Move(
+        target,
+        patch_set,
+        fix_plans,
+        base,
+        RebaseReport(engine=target.engine.name, old=target.engine.pin, new=pin, fixes=[]),
+        MissingDiffs(target, patch_set, context),
+        LandingRecorder(target, patch_set, fix_plans, index_url),
+    )
+    move.set_pin()
     for fix_plan in fix_plans:
-        fix = fix_plan.fix
-        fix_plan, *stacked = _ways(target, patch_set, fix_plan, fix_plans)
-        row = describe_fix(target, patch_set, fix_plan)
-        report.fixes.append(row)
-        if fix_plan.changes:
-            row.diff = diffs.cover(fix_plan, base)
-            row.new_diff = row.diff in diffs.new
-        for other in stacked:
-            if other.changes:
-                diffs.cover(other, base + STACKED)
-            else:
-                report.problems.append(f"{fix.id}, beside the default fixes: {other.reason}")
-        if fix_plan.via == "diff":
-            report.problems.append(f"{fix.id}: only its diff still fits. {fix_plan.reason}")
-        if keys := _landing(fix_plan, target.version, pin):
-            set_keys(patch_set.recipe_path(engine, fix), keys)
-            row.landed_in = keys["landed_in"]
-            if fix_plan.state is State.NEEDED:
-                report.notices.append(
-                    f"{fix.id} had landed in {fix.landed_in}, and is needed again."
-                )
-        if fix_plan.state is State.DRIFTED:
-            report.problems.append(f"{fix.id}: drifted")
-    return report, wanted | diffs.new
-
-
-def _pin_and_base(target: Target) -> tuple[str, str]:
-    """The new pin, which `verify` must be able to fetch, and the name for new diffs."""
-    version = parse_version(target.version or "")
-    commit = None
-    if target.root and (target.root / ".git").exists():
-        released = version and not (version.is_devrelease or version.local)
-        if not (released and target.engine.on_index):
-            commit = Repository(target.root).commit_of("HEAD")
-    if commit:
-        return commit, f"{version.public}+g{commit[:8]}" if version else commit[:12]
-    if version is None:
-        raise Sm12xError(
-            f"{target.label} has no version and no commit to pin. Name a release or a checkout."
+        move.add(fix_plan)
+    if doubted := move.recorder.doubted:
+        move.report.notices.append(
+            f"The landing of {', '.join(doubted)} is not remembered for later releases, as "
+            f"{target.label} may have been patched. Rebase onto upstream's own release, or "
+            "declare it with `sm12x resolve --landed`."
         )
-    return version.public, version.public
+    return move.report, move.files | move.diffs.new
 
 
-def _ways(
+@dataclass
+class _Move:
+    target: Target
+    patch_set: PatchSet
+    # All fixes, as planned together.
+    fix_plans: Sequence[FixPlan]
+    # The name of new diffs.
+    base: str
+    report: RebaseReport
+    diffs: MissingDiffs
+    recorder: LandingRecorder
+    # What to write beside the diffs, by path in the last set.
+    files: dict[str, bytes | None] = field(default_factory=dict)
+
+    def set_pin(self) -> None:
+        if self.report.new != self.report.old:
+            # Over an earlier set, an `engine.toml` needs only the keys that differ.
+            path = f"recipes/{self.target.engine.name}/engine.toml"
+            old = files.read(self.patch_set.root / path) or b""
+            self.files[path] = with_keys(old, {"pin": self.report.new})
+
+    def add(self, planned: FixPlan) -> None:
+        fix, problems = planned.fix, self.report.problems
+        fix_plan, stacked = _plans_to_store(self.target, self.patch_set, planned, self.fix_plans)
+        row = describe_fix(self.target, self.patch_set, fix_plan, self.fix_plans)
+        self.report.fixes.append(row)
+        if fix_plan.state is State.DRIFTED:
+            problems.append(f"{fix.id}: drifted")
+        elif is_resolved_by_hand(fix_plan):
+            # Such a diff is carried like an imported one, so it needs no copy for each release.
+            self.report.notices.append(
+                f"{fix.id} rests on a diff that was made by hand. Mend its recipe when you can."
+            )
+        elif fix_plan.changes:
+            row.diff = self.diffs.cover(fix_plan, self.base)
+            row.new_diff = row.diff in self.diffs.new
+            if stacked is not None and stacked.changes:
+                self.diffs.cover(stacked, self.base + STACKED)
+            if fix_plan.via == "diff":
+                row.to_resolve = True
+                problems.append(f"{fix.id}: only its diff still fits. {fix_plan.reason}")
+        if stacked is not None and fix_plan.changes and not stacked.changes:
+            problems.append(f"{fix.id}, beside the default fixes: {stacked.reason}")
+        self._note_landing(fix_plan, row)
+        if fix.imported:
+            self._remember_landing(planned, row)
+
+    def _note_landing(self, fix_plan: FixPlan, row: RebasedFix) -> None:
+        fix = fix_plan.fix
+        keys = landing_keys(fix_plan, self.target.version, self.report.new)
+        if not keys:
+            return
+        if landings.is_remembered(fix_plan.reason):
+            keys["landed_in"] = self._remembered_release(fix)
+        row.landed_in = keys["landed_in"]
+        if fix_plan.state is State.NEEDED:
+            self.report.notices.append(
+                f"{fix.id} had landed in {fix.landed_in}, and is needed again."
+            )
+        # The recipes of earlier sets are not ours to change.
+        recipe = self.patch_set.recipe_path(self.target.engine, fix)
+        path = f"recipes/{self.target.engine.name}/{recipe.name}"
+        if recipe == self.patch_set.root / path:
+            self.files[path] = with_keys(recipe.read_bytes(), keys)
+
+    def _remembered_release(self, fix: Fix) -> str | None:
+        known = landings.read_landings(self.patch_set, self.target.engine, fix)
+        landing = landings.landing_at(known, self.target.version)
+        return landing.release if landing else None
+
+    def _remember_landing(self, fix_plan: FixPlan, row: RebasedFix) -> None:
+        updated = self.recorder.updated(fix_plan)
+        engine = self.target.engine
+        self.files |= landings.landing_files(self.patch_set, engine, fix_plan.fix, updated)
+        if landing := landings.landing_at(updated, self.target.version):
+            row.landed_in = landing.release
+
+
+class _PlansToStore(NamedTuple):
+    # Stored as <base>.patch.
+    main: FixPlan
+    # On top of the earlier default fixes, as <base>+stacked.patch.
+    stacked: FixPlan | None = None
+
+
+def _plans_to_store(
     target: Target, patch_set: PatchSet, fix_plan: FixPlan, fix_plans: Sequence[FixPlan]
-) -> list[FixPlan]:
-    """The fix by itself and, where that may differ, on top of the default fixes before it.
+) -> _PlansToStore:
+    """Plan the fix once for each diff that the set must hold.
 
-    Those may have changed its context, or brought an import that it needs.
+    The default fixes before it may have changed its context, or brought an import that it needs.
     """
 
     def planned(choice: Choice) -> FixPlan:
@@ -132,23 +208,14 @@ def _ways(
         return next(other for other in again.fixes if other.fix is fix_plan.fix)
 
     if fix_plan.state is not State.NEEDED:
-        return [fix_plan]
-    on_top = fix_plan if fix_plan.chosen else None
-    earlier = {path for other in fix_plans[: fix_plans.index(fix_plan)] for path in other.changes}
+        return _PlansToStore(fix_plan)
+    earlier = fix_plans[: fix_plans.index(fix_plan)]
+    changed = {path for other in earlier for path in other.changes}
     names = [fix_plan.fix.id]
-    if earlier.isdisjoint(site.path for site in fix_plan.sites):
-        return [on_top or planned(Choice(only=names))]
-    stacked = on_top or planned(Choice(also=names))
-    # An imported diff is part of a series, and always lies on those before it.
-    return [stacked] if fix_plan.fix.imported else [planned(Choice(only=names)), stacked]
-
-
-def _landing(fix_plan: FixPlan, version: str | None, pin: str) -> dict[str, str | None]:
-    """The recipe's keys that change. A release before the landing does not undo its record."""
-    new, recorded = parse_version(version or ""), fix_plan.fix.landed_in
-    if fix_plan.state is State.LANDED and not recorded:
-        return {"landed_in": new.public if new else pin, "upstream_status": "Backport"}
-    landed = parse_version(recorded)
-    if fix_plan.state is State.NEEDED and new and landed and new >= landed:
-        return {"landed_in": None, "upstream_status": "Pending"}
-    return {}
+    if changed.isdisjoint(site.path for site in fix_plan.sites):
+        return _PlansToStore(fix_plan if fix_plan.chosen else planned(Choice(only=names)))
+    stacked = fix_plan if fix_plan.chosen else planned(Choice(also=names))
+    if fix_plan.fix.imported:
+        # It is part of a series, and always lies on those before it.
+        return _PlansToStore(stacked)
+    return _PlansToStore(planned(Choice(only=names)), stacked)

@@ -1,12 +1,16 @@
 """The report of both kinds of rebase. Its fields are the JSON."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
+from sm12x_patcher.planning.partial_fix import carry_what_fits, drifted_requirement, target_before
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.explain_drift import then_and_now
 from sm12x_patcher.workflows.report import SiteReport
+from sm12x_patcher.workflows.resolve_report import OpenHunk, open_hunks
 
 
 class RebasedFix(Struct, kw_only=True):
@@ -22,6 +26,12 @@ class RebasedFix(Struct, kw_only=True):
     reason: str
     sites: list[SiteReport]
     detail: str
+    # Whether a person must resolve it, the command that starts that, and a fix to resolve first.
+    to_resolve: bool = False
+    command: str | None = None
+    waits_for: str | None = None
+    # Each hunk of a drifted fix that could not be carried.
+    hunks: list[OpenHunk] = []
 
 
 class RebaseReport(Struct, kw_only=True):
@@ -44,14 +54,28 @@ class RebaseReport(Struct, kw_only=True):
         return not self.problems
 
 
-def describe_fix(target: Target, patch_set: PatchSet, fix_plan: FixPlan) -> RebasedFix:
-    state = fix_plan.state
-    return RebasedFix(
-        id=fix_plan.fix.id,
+def describe_fix(
+    target: Target, patch_set: PatchSet, fix_plan: FixPlan, fix_plans: Sequence[FixPlan]
+) -> RebasedFix:
+    fix, state = fix_plan.fix, fix_plan.state
+    row = RebasedFix(
+        id=fix.id,
         state=state,
         outcome="carried" if state in (State.NEEDED, State.APPLIED) else state.value,
-        landed_in=fix_plan.fix.landed_in or None,
+        landed_in=fix.landed_in or None,
         reason=fix_plan.reason,
         sites=[SiteReport(target.real_path(path), line) for path, line in fix_plan.sites],
-        detail=then_and_now(target, patch_set, fix_plan) if state is State.DRIFTED else "",
+        detail="",
     )
+    if state is not State.DRIFTED:
+        return row
+    row.to_resolve = True
+    row.waits_for = drifted_requirement(fix, fix_plans)
+    row.detail = then_and_now(target, patch_set, fix_plan)
+    if row.waits_for is None:
+        conflicts = []
+        if fix.imported:
+            before = target_before(target, fix_plans, fix)
+            conflicts = carry_what_fits(patch_set, before, fix).conflicts
+        row.hunks = open_hunks(target, fix_plan, conflicts)
+    return row

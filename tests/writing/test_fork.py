@@ -8,7 +8,7 @@ from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.workflows.apply import apply
 from tests.support.folders import edit, snapshot, sources, write
 from tests.support.git import commit, git, subjects
-from tests.support.reports import said
+from tests.support.reports import said, states
 from tests.support.toy import DRIFTED, FILES, GEMM, LANDED, RECIPES, release
 
 FIXES = ["Mend softmax on SM12x", "Mend top-k on SM12x"]
@@ -88,7 +88,7 @@ def test_a_conflict_stops_where_git_can_go_on(move, fork):
     ("changes", "flags", "code", "message"),
     [
         (LANDED, ["--dry-run"], 0, ""),
-        (DRIFTED, [], 1, "gemm: drifted"),
+        (DRIFTED, ["--dry-run"], 1, "gemm: drifted"),
         (LANDED, ["--branch", "mine"], 2, "exists already"),
         (LANDED, ["--branch", "main"], 2, "exists already"),
         (LANDED, ["--branch=--force"], 2, "not a git branch"),
@@ -133,3 +133,81 @@ def test_a_fork_of_a_release_moves_twice_with_no_git_identity(run, tree, tmp_pat
         run("rebase", "toy", "--onto", onto, "--fork", fork, env=nobody)
         assert subjects(fork) == [f"Import toy {version}", *FIXES, "Add notes"]
     git(fork, "fsck", "--strict")
+
+
+def test_a_drifted_recipe_stops_with_markers(move, run, fork):
+    assert "Stopped at gemm" in said(move(DRIFTED, code=1))
+    assert b"<<<<<<< " in (fork / "toy/weights.py").read_bytes()
+    mended = DRIFTED["toy/weights.py"].replace(b"== 120", b">= 120")
+    run("resolve", "--continue", write(fork, {"toy/weights.py": mended}))
+    assert subjects(fork, "v2.0..")[2:4] == ["Mend gemm on SM12x", "Mend flash on SM12x"]
+    assert set(states(run("status", fork, "--json")).values()) == {"applied"}
+
+
+def test_a_rebase_that_git_refuses_changes_nothing(move, fork):
+    before = state(write(fork, {"toy/new.py": b"MINE = 1\n"}))
+    assert "The fork is as it was" in said(move({"toy/new.py": b"THEIRS = 1\n"}, code=2))
+    assert state(fork) == before
+    assert git(fork, "branch", "--show-current") == "mine"
+
+
+@pytest.mark.parametrize("amendment", ["empty file", "mode", "moved line", "no digest"])
+def test_an_amendment_that_the_digest_misses_is_named(move, fork, amendment):
+    git(fork, "reset", "--quiet", "--hard", "HEAD~")
+    message = git(fork, "log", "-1", "--format=%B")
+    if amendment == "empty file":
+        write(fork, {"toy/py.typed": b""})
+    elif amendment == "mode":
+        (fork / "toy/legacy.py").chmod(0o755)
+    elif amendment == "moved line":
+        edit(fork / "toy/gemm.py", b"TILE = 128\nSTAGES = 4", b"STAGES = 4\nTILE = 128")
+    else:
+        message = message.partition("Sm12x-Digest")[0]
+        git(fork, "commit", "--quiet", "--amend", "--message", message)
+        move(LANDED, "--dry-run")
+        write(fork, {"toy/mine.py": b"MINE = 1\n"})
+    git(fork, "add", "--all")
+    git(fork, "commit", "--quiet", "--amend", "--message", message)
+    assert "has been changed since" in said(move(LANDED, code=1))
+
+
+def test_a_fix_that_was_reverted_and_made_again_stays(move, fork):
+    git(fork, "revert", "--no-edit", fix := git(fork, "rev-parse", "HEAD~"))
+    git(fork, "cherry-pick", fix)
+    move({})
+    assert b"# sm12x: top-k" in (fork / "toy/gemm.py").read_bytes()
+
+
+def test_what_only_a_merge_holds_is_carried_or_named(move, fork):
+    def merge(side, files):
+        git(fork, "switch", "--quiet", "--create", side, "HEAD~")
+        commit(fork, files, side)
+        git(fork, "switch", "--quiet", "mine")
+        git(fork, "merge", "--no-commit", "--no-ff", "-Xours", side)
+
+    merge("side", {"SIDE": b"Side.\n"})
+    commit(fork, {"JOINT": b"Only in the merge.\n"}, "Join side")
+    move(LANDED)
+    assert (fork / "SIDE").exists()
+    assert (fork / "JOINT").exists()
+    git(fork, "switch", "--quiet", "mine")
+    merge("rival", {"SIDE": b"Rival.\n"})
+    commit(fork, {}, "Join rival")
+    assert "The merge 'Join rival'" in said(move(LANDED, "--branch", "next", code=1))
+
+
+def test_commits_under_a_tag_of_the_users_are_named(move, fork):
+    git(fork, "tag", "v1.0.post1", git(fork, "rev-list", "--reverse", "v1.0..").split()[0])
+    message = said(move(LANDED, code=1))
+    assert "under the tag v1.0.post1: 'Add notes'" in message
+    move(LANDED, "--base", message.partition("--base ")[2].partition(".")[0])
+    assert (fork / "NOTES").exists()
+
+
+def test_a_change_to_an_imported_release_is_named(run, tree, tmp_path):
+    run("checkout", tree, fork := tmp_path / "fork")
+    edit(fork / "toy/gemm.py", b"tiles of", b"blocks of")
+    git(fork, "commit", "--quiet", "--all", "--amend", "--no-edit")
+    onto = write(tmp_path / "2.0", release("2.0"))
+    outcome = run("rebase", "toy", "--onto", onto, "--fork", fork, code=1)
+    assert "'Import toy 1.0' has been changed" in said(outcome)

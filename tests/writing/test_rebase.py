@@ -96,7 +96,7 @@ def test_a_regression_clears_the_landing(rebase, patch_set):
 def test_a_drift_is_shown_then_and_now_and_stops_the_move(rebase, patch_set):
     rebase("1.0")
     before = snapshot(patch_set)
-    was, _, now = rebase("2.0", DRIFTED, code=1).out.partition("now: toy/weights.py:5")
+    was, _, now = rebase("2.0", DRIFTED, "--verbose", code=1).out.partition("now: toy/weights.py:5")
     assert "was, in 1.0: toy/weights.py:3" in was
     assert "kernels.pack(" in was
     assert "kernels.repack(" in now

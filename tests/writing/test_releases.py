@@ -13,24 +13,14 @@ from sm12x_patcher.workflows.apply import apply
 from sm12x_patcher.workflows.init import init
 from sm12x_patcher.workflows.rebase import rebase
 from sm12x_patcher.workflows.verify import verify
+from tests.catalog import expected
 from tests.releases import RELEASES, unpacked
 from tests.support.folders import snapshot, sources, write
 from tests.support.git import commit, git, quilt_push, subjects
 
 LANDINGS = {
-    "vllm": {
-        "triton-e8m0-upcast": "0.30.0",
-        "cooperative-topk-exclude": "0.25.0",
-        "marlin-fp8-sm121": "0.23.0",
-        "cutlass-sm120-only-trap": "0.22.0",
-        "cmake-gb10-autodetect": "0.27.0",
-    },
-    "sglang": {
-        "deepgemm-gate-sm121": "0.5.21",
-        "deepgemm-ue8m0-sm121": "0.5.21",
-        "extend-attn-smem-sm12x": "0.5.9",
-        "fp8-gemm-auto-sm12x": "0.5.10",
-    },
+    engine: {fix: expected.landing(changes) for fix, changes in fixes.items()}
+    for engine, fixes in expected.CHANGES.items()
 }
 
 

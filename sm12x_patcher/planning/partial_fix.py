@@ -1,0 +1,101 @@
+"""A fix carried as far as it goes, with the rest left for a person to resolve."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sm12x_patcher.analysis.markers import marker
+from sm12x_patcher.diffs.carry.patch import RecordedDiff
+from sm12x_patcher.diffs.carry.record import FORMAT, Record
+from sm12x_patcher.diffs.carry.store import load_patches, load_recorded
+from sm12x_patcher.diffs.carry.verdict import Carried, Conflict
+from sm12x_patcher.diffs.conflict_markers import Clash, Sections, as_one_clash, with_clashes
+from sm12x_patcher.diffs.stored import stored_diffs, suited_to
+from sm12x_patcher.errors import Drift
+from sm12x_patcher.patchsets.fix import Fix
+from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.planning.codemod import run_codemod
+from sm12x_patcher.planning.imported_fix import carry_partly
+from sm12x_patcher.planning.inspection import inspect
+from sm12x_patcher.planning.model import FixPlan, Place, State, combine, new_bytes
+from sm12x_patcher.planning.resolved_recipe import hand_made_diffs
+from sm12x_patcher.text import decode, newline_of, split_lines
+from sm12x_patcher.trees.target import Target
+
+
+def target_before(target: Target, fix_plans: Sequence[FixPlan], fix: Fix) -> Target:
+    """Return the target with the changes of the fixes that come before this one."""
+    position = [fix_plan.fix.id for fix_plan in fix_plans].index(fix.id)
+    return target.changed(new_bytes(combine(step.changes for step in fix_plans[:position])))
+
+
+def drifted_requirement(fix: Fix, fix_plans: Sequence[FixPlan]) -> str | None:
+    """Return a fix that this one builds on, and that must be resolved first."""
+    drifted = {fix_plan.fix.id for fix_plan in fix_plans if fix_plan.state is State.DRIFTED}
+    return next((name for name in fix.requires if name in drifted), None)
+
+
+def carry_what_fits(patch_set: PatchSet, target: Target, fix: Fix) -> Carried:
+    """Return the changes that can be made, and a conflict for each hunk that cannot."""
+    if fix.imported:
+        return carry_partly(load_patches(patch_set, target, fix), target, target.tree)[1]
+    if by_hand := suited_to(hand_made_diffs(patch_set, target.engine, fix), target.version):
+        return load_recorded(by_hand[0]).carry_partly(target, target.tree)
+    inspection = inspect(target, fix)
+    changes: dict[str, bytes | None] = {}
+    with suppress(Drift):
+        changes = new_bytes(run_codemod(target, inspection))
+    diffs = stored_diffs(patch_set, target.engine, fix)
+    if not diffs or (changes and not inspection.errors):
+        return Carried(changes=changes)
+    # The stored diff shows what the sites that were not found should become.
+    nearest = (suited_to(diffs, target.version) or diffs[-1:])[0]
+    patch = RecordedDiff(nearest.files, Record(FORMAT, "", {}))
+    carried = patch.carry_partly(target, target.changed(changes).tree)
+    carried.changes = changes | carried.changes
+    return carried
+
+
+def files_to_resolve(
+    target: Target, fix_plan: FixPlan, carried: Carried, *, need_clash: bool
+) -> dict[str, Sections | None]:
+    """Return each file that the fix changes or conflicts in. None stands for a deleted one.
+
+    With `need_clash` there is at least one clash, even if the fix drifted for another reason.
+    """
+    by_path: dict[str, list[Conflict]] = defaultdict(list)
+    for conflict in carried.conflicts:
+        if conflict.base or conflict.patched:
+            by_path[conflict.path].append(conflict)
+    files: dict[str, Sections | None] = {
+        path: None if data is None else [decode(data)] for path, data in carried.changes.items()
+    }
+    for path, conflicts in by_path.items():
+        files[path] = with_clashes(carried.changes.get(path, target.tree.read(path)), conflicts)
+    if need_clash and not by_path:
+        path, sections = _clash_at_site(target, fix_plan, carried)
+        files[path] = sections
+    return files
+
+
+def _clash_at_site(target: Target, fix_plan: FixPlan, carried: Carried) -> tuple[str, Sections]:
+    """Put the change nearest to the drift between markers or, failing that, our comment."""
+    places = [*fix_plan.sites, *(Place(path, 1) for path in carried.changes)]
+    path, line = next(
+        (at for at in places if carried.changes.get(at.path, target.tree.read(at.path))),
+        Place(f"{target.engine.package}/__init__.py", 1),
+    )
+    current = decode(target.tree.read(path) or b"")
+    patched = decode(carried.changes.get(path) or b"")
+    for doubt in carried.doubts:
+        # The change seems to be there, so show how ours differs from it.
+        if not patched and doubt.current and current.count(doubt.current) == 1:
+            patched = current.replace(doubt.current, doubt.patched)
+    if patched and patched != current:
+        return path, as_one_clash(current, patched)
+    lines = split_lines(current) or [""]
+    at = min(line, len(lines)) - 1
+    indent = lines[at][: len(lines[at]) - len(lines[at].lstrip(" \t"))]
+    hash_comments = path.endswith((".py", ".pyi", ".txt", ".cmake", ".toml"))
+    comment = indent + marker(fix_plan.fix.id, "#" if hash_comments else "//") + newline_of(current)
+    return path, ["".join(lines[:at]), Clash("", "", comment), "".join(lines[at:])]
