@@ -5,14 +5,31 @@
 """
 
 import argparse
+import gc
+import os
+import re
+import subprocess
 import sys
 from collections import Counter, defaultdict
+from dataclasses import replace
 
-from sm12x_patcher.patchsets.choice import Choice, conflict
 from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.system.cache import cache_folder
-from sm12x_patcher.workflows.probe import probe
-from tests.releases import RELEASES, unpacked
+from sm12x_patcher.trees.environment import find_interpreter
+from sm12x_patcher.trees.opening import open_target
+from sm12x_patcher.workflows.probe import DEFAULT_TIMEOUT, Options, probe_plan
+from tests.releases import ALL_RELEASES, unpacked
+
+# The Triton that each torch requires. A kernel's shared memory depends on it.
+TRITON_OF_TORCH = {
+    "2.9": "3.5.1",
+    "2.10": "3.6.0",
+    "2.11": "3.6.0",
+    "2.13": "3.7.1",
+    "2.14": "3.8.0",
+    "2.15": "3.9.0",
+}
 
 
 def agrees(found):
@@ -23,68 +40,76 @@ def agrees(found):
     return found.state != "absent" or found.result != "reproduced"
 
 
-def batches(fixes):
-    """Return the fixes in lists that hold no two which conflict."""
-    found = []
-    for fix in fixes:
-        for batch in found:
-            if not any(conflict(fix, other) for other in batch):
-                batch.append(fix)
-                break
-        else:
-            found.append([fix])
-    return found
+def pinned_triton(release, python):
+    """Return a folder with the Triton that the release gets, or "" if it pins no torch."""
+    metadata = next(release.glob("*.dist-info/METADATA"), release / "PKG-INFO")
+    torch = re.search(r"(?m)^Requires-Dist: torch==(\d+\.\d+)", metadata.read_text())
+    if not torch:
+        return ""
+    version = TRITON_OF_TORCH[torch[1]]
+    folder = cache_folder() / "probes" / f"triton-{version}"
+    if not folder.exists():
+        install = [python, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
+        subprocess.run([*install, f"triton=={version}"], check=True)
+    return str(folder)
 
 
-def probe_release(engine, version, patch_set, arguments):
+def probe_release(release, patch_set, options, only):
+    planned = plan(open_target(release, patch_set), patch_set)
+    # Each probe is judged alone, so fixes that conflict can share a run.
     fixes = [
-        fix
-        for fix in patch_set.fixes(patch_set.engine(engine))
-        if (patch_set.root / "recipes" / engine / f"{fix.id}.probe.py").exists()
-        and (not arguments.fix or fix.id in arguments.fix)
+        replace(fix_plan, chosen=True)
+        for fix_plan in planned.fixes
+        if patch_set.recipe_path(planned.target.engine, fix_plan.fix)
+        .with_suffix(".probe.py")
+        .exists()
+        and (not only or fix_plan.fix.id in only)
     ]
-    for batch in batches(fixes):
-        ids = [fix.id for fix in batch]
-        report = probe(
-            unpacked(engine, version),
-            choice=Choice(only=ids),
-            python=arguments.python,
-            compare=True,
-            device="simulated",
-            # Triton then compiles each distinct kernel once for all releases.
-            triton_cache=cache_folder() / "triton",
-        )
-        yield from (found for found in report.targets[0].probes if found.id in ids)
+    if not fixes:
+        return []
+    os.environ["PYTHONPATH"] = pinned_triton(release, options.python)
+    return probe_plan(replace(planned, fixes=tuple(fixes)), patch_set, options).probes
 
 
-def main():
+def run(named=(), python=sys.executable, only=()):
+    releases = [
+        (engine, version)
+        for engine, versions in ALL_RELEASES.items()
+        for version in versions
+        if not named or engine in named or f"{engine}=={version}" in named
+    ]
+    # With one cache, Triton compiles each distinct kernel once for all releases.
+    kernels = cache_folder() / "probes" / "kernels"
+    options = Options(find_interpreter(python), True, None, "simulated", DEFAULT_TIMEOUT, kernels)
+    patch_set, counts = PatchSet(), defaultdict(Counter)
+    for engine, version in releases:
+        print(f"{engine} {version}", file=sys.stderr, flush=True)
+        for found in probe_release(unpacked(engine, version), patch_set, options, only):
+            counts[engine, found.id][found.state if agrees(found) else "DISAGREE"] += 1
+            if not agrees(found):
+                results = f"{found.state}, {found.before} -> {found.after}"
+                detail = " ".join(found.detail.split())
+                print(f"{engine} {version} {found.id}: {results}. {detail}", flush=True)
+    for (engine, fix), states in sorted(counts.items()):
+        print(f"{engine} {fix}: {summary(states)}")
+    total = sum(counts.values(), Counter())
+    print(
+        f"{len(releases)} releases, {len(counts)} probes, {total.total()} pairs: {summary(total)}"
+    )
+    return total["DISAGREE"]
+
+
+def summary(states):
+    return ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
+
+
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("releases", nargs="*", metavar="ENGINE[==VERSION]")
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--fix", action="append")
     arguments = parser.parse_args()
-    patch_set = PatchSet()
-    releases = [(engine, version) for engine in RELEASES for version in RELEASES[engine]]
-    if arguments.releases:
-        named = set(arguments.releases)
-        releases = [pair for pair in releases if named & {pair[0], "==".join(pair)}]
-
-    counts, disagreements = defaultdict(Counter), 0
-    for engine, version in releases:
-        for found in probe_release(engine, version, patch_set, arguments):
-            counts[engine, found.id][found.state if agrees(found) else "DISAGREE"] += 1
-            if not agrees(found):
-                disagreements += 1
-                results = f"{found.state}, {found.before} -> {found.after}"
-                detail = " ".join(found.detail.split())
-                print(f"{engine} {version} {found.id}: {results}. {detail}", flush=True)
-    for (engine, fix), states in sorted(counts.items()):
-        print(f"{engine:<8}{fix:<34}", ", ".join(f"{n} {state}" for state, n in states.items()))
-    total = sum(counts.values(), Counter())
-    print(f"{len(releases)} releases, {total.total()} pairs of release and fix:")
-    print(", ".join(f"{n} {state}" for state, n in total.items()))
-    return 1 if disagreements else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    # As in the command: syntax trees are many objects and little garbage.
+    gc.set_threshold(2_000_000)
+    if run(arguments.releases, arguments.python, arguments.fix):
+        sys.exit(1)

@@ -62,7 +62,7 @@ class ProbeReport(Struct, kw_only=True):
 
 
 @dataclass(frozen=True)
-class _Options:
+class Options:
     python: Path | None
     compare: bool
     sm: int | None
@@ -101,19 +101,25 @@ def probe(
     context = open_context(target, patch_set, choice, engine, index_url)
     sm = int(choice.gpu.removeprefix("sm")) if choice.gpu else None
     cache = Path(triton_cache).absolute() if triton_cache else None
-    options = _Options(interpreter, compare, sm, device, timeout, cache)
-    targets = []
-    for planned in context.plans():
-        with TemporaryDirectory(prefix="sm12x-probe-") as scratch:
-            run = _TargetRun(planned, context.patch_set, options, Path(scratch).resolve())
-            targets.append(run.report())
+    options = Options(interpreter, compare, sm, device, timeout, cache)
+    targets = [probe_plan(planned, patch_set, options) for planned in context.plans()]
+    if choice != DEFAULTS:
+        # The digest that a plain `status` prints, whichever fixes are probed.
+        for probed, opened in zip(targets, context.targets, strict=True):
+            probed.digest = plan(opened, patch_set).digest()
     return ProbeReport(targets=targets)
+
+
+def probe_plan(planned: Plan, patch_set: PatchSet, options: Options) -> ProbedTarget:
+    """Run the probes of a plan's chosen fixes."""
+    with TemporaryDirectory(prefix="sm12x-probe-") as scratch:
+        return _TargetRun(planned, patch_set, options, Path(scratch).resolve()).report()
 
 
 class _TargetRun:
     """Gathers the tasks for one target, runs them in one child, and reports them."""
 
-    def __init__(self, planned: Plan, patch_set: PatchSet, options: _Options, scratch: Path):
+    def __init__(self, planned: Plan, patch_set: PatchSet, options: Options, scratch: Path):
         self.planned = planned
         self.target = planned.target
         self.patch_set = patch_set
@@ -151,8 +157,7 @@ class _TargetRun:
             gpu=f"sm{machine.sm}",
             driver=machine.driver,
             versions=machine.versions,
-            # The one that a plain `status` prints, whichever fixes are probed.
-            digest=plan(self.target, self.patch_set).digest(),
+            digest=self.planned.digest(),
             target=self.target.label,
             notices=notices,
             problems=[problem for problem in map(_problem, probes) if problem],

@@ -148,6 +148,39 @@ def test_a_gpu_that_does_not_need_the_fix_is_not_probed(bench):
     assert (code, found["detail"]) == (0, "SM120 does not need this fix.")
 
 
+FAKE_TORCH = """
+from types import SimpleNamespace as Namespace
+__version__ = "0"
+version, Tensor = Namespace(cuda={cuda!r}), Namespace()
+cuda = Namespace(
+    is_available=lambda: True,
+    get_device_capability=lambda: {capability},
+    get_device_name=lambda: "Card",
+)
+"""
+
+
+@pytest.mark.parametrize(
+    ("capability", "cuda", "flags", "expected"),
+    [
+        ((12, 0), "13.0", (), ("Card", "sm120", "reproduced", "cuda")),
+        ((12, 0), "13.0", ("--gpu", "121"), ("simulated", "sm121", "reproduced", "cpu")),
+        ((12, 1), "13.0", ("--device", "simulated"), ("simulated", "sm121", "reproduced", "cpu")),
+        ((12, 0), None, (), ("simulated", "sm121", "reproduced", "cpu")),
+        ((9, 0), "13.0", (), ("simulated", "sm121", "reproduced", "cpu")),
+        ((9, 0), "13.0", ("--device", "real"), ("Card", "sm90", "not-run", "cuda")),
+    ],
+)
+def test_which_gpu_is_used(bench, tmp_path, capability, cuda, flags, expected):
+    torch = FAKE_TORCH.format(capability=capability, cuda=cuda)
+    env = {"PYTHONPATH": write(tmp_path / "fake", {"torch.py": torch})}
+    any_gpu = "from sm12x_probe import gpu\nANY_GPU = True\ndef probe(): return gpu.device"
+    bench.script(any_gpu, "softmax")
+    [target] = bench.run("--json", *flags, env=env).json["targets"]
+    gemm, softmax, _ = target["probes"]
+    assert (target["device"], target["gpu"], gemm["result"], softmax["detail"]) == expected
+
+
 def test_an_installed_engine_runs_in_its_own_interpreter(bench, sm12x, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     write(next(tmp_path.glob("env/lib/*/site-packages")), toy.installed())

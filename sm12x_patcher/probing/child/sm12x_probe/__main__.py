@@ -45,6 +45,10 @@ def main(job_file: Path) -> None:
     _write(scratch / "machine.json", {**machine, "real": real, "versions": versions})
     if job["device"] == "real" and not real:
         return
+    if any("kernel_result" in Path(task["script"]).read_text("latin-1") for task in job["tasks"]):
+        # Triton hashes its own files before its first compile: a second that forks can share.
+        with suppress(Exception):
+            import_module("triton.runtime.cache").triton_key()
     for number, task in enumerate(job["tasks"]):
         work = partial(_run_probe, task, job, machine["sm"], real)
         stem = scratch / str(number)
@@ -114,14 +118,7 @@ def _run_probe(task: dict[str, Any], job: dict[str, Any], sm: int, real: bool) -
         shared = f"{__package__}.engines.{job['package']}"
         if find_spec(shared):
             import_module(shared)
-        script = runpy.run_path(task["script"])
-        if "probe" not in script:
-            raise NotRun(f"{Path(task['script']).name} has no function probe().")
-        detail = script["probe"]()
-        if not isinstance(detail, str):
-            raise NotRun(f"probe() returned {detail!r:.40}, and not a sentence on what it saw.")
-        if gpu.sm not in (120, 121) and not script.get("ANY_GPU"):
-            raise NotRun(f"Only SM12x can show this bug. On this SM{gpu.sm}: {detail}")
+        detail = _call_probe(Path(task["script"]))
         result = "passed"
     except Reproduced as bug:
         result, detail = "reproduced", str(bug)
@@ -131,6 +128,23 @@ def _run_probe(task: dict[str, Any], job: dict[str, Any], sm: int, real: bool) -
         traceback.print_exc()
         result, detail = "not-run", _describe(error, job["package"])
     return _outcome(result, detail if gpu.sm == sm else f"On a simulated SM{gpu.sm}: {detail}")
+
+
+def _call_probe(path: Path) -> str:
+    script = runpy.run_path(str(path))
+    if "probe" not in script:
+        raise NotRun(f"{path.name} has no function probe().")
+    if gpu.sm not in (120, 121) and not script.get("ANY_GPU"):
+        # Here the same choice may be right and the same kernel may fit. Only the numbers count.
+        launch = ""
+        with suppress(Reproduced):
+            launch = script["probe"]()
+        reason = f"Only SM12x can show this bug, and this is an SM{gpu.sm}."
+        raise NotRun(f"{reason} {launch}".strip() if gpu.kernels else reason)
+    detail = script["probe"]()
+    if not isinstance(detail, str):
+        raise NotRun(f"probe() returned {detail!r:.40}, and not a sentence on what it saw.")
+    return detail
 
 
 def _describe(error: BaseException, package: str) -> str:
