@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,8 +13,6 @@ from sm12x_patcher.text import decode, encode, split_lines
 
 _TRAILING_COMMENT = re.compile(r"(?<=\S)\s+(#|//) .*")
 _DEFINITION = re.compile(r"\s*(?:async )?(?:def|class) (\w+)")
-# Lines that decide when, or for whom, the lines below them run.
-_DECIDES = re.compile(r"\b(if|ifdef|ifndef|elif|else|elseif|case|for|while)\b|\{\s*$|^\w.*\(")
 # How many lines the file may have gained inside the hunk.
 _SLACK = 8
 # A line that stands in more places than this says nothing about where the hunk is.
@@ -46,33 +43,6 @@ def guess_originals(file: FileDiff, data: bytes) -> list[bytes]:
         # Lines that the hunk has and the file lacks may be gone, and not reworded.
         trimmed[slice(*place.inner)] = hunk.old
     return list(dict.fromkeys(encode("".join(guess)) for guess in (whole, trimmed)))
-
-
-def with_current_context(file: FileDiff, data: bytes) -> FileDiff:
-    """Return the diff with the file's own context lines, for code that is compared as text.
-
-    In each hunk, one context line that decides nothing may be reworded. Raises `Mismatch`.
-    """
-    lines = split_lines(decode(data))
-    hunks = []
-    for place, hunk in _places(file, lines):
-        refusal = Mismatch(f"the lines of a hunk are not in {file.path}", line=hunk.line)
-        if place.end - place.start != len(hunk.old):
-            raise refusal
-        current = iter(lines[place.start : place.end])
-        renewed, reworded = [], []
-        for sign, text in hunk.lines:
-            found = text if sign == "+" else next(current)
-            if sign == "-" and found.rstrip() != text.rstrip():
-                raise refusal
-            if _key(found) != _key(text):
-                reworded.append(f"{found}{text}")
-            renewed.append((sign, found))
-        deciding = any(_DECIDES.search(line) for pair in reworded for line in pair.splitlines())
-        if len(reworded) > 1 or deciding:
-            raise refusal
-        hunks.append(replace(hunk, lines=tuple(renewed), offset=place.start))
-    return replace(file, hunks=tuple(hunks))
 
 
 def _key(line: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from sm12x_patcher.diffs.approximate import guess_originals, with_current_context
+from sm12x_patcher.diffs.approximate import guess_originals
 from sm12x_patcher.diffs.carry.patch import record_patch
 from sm12x_patcher.diffs.carry.verdict import Carried, Presence
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
@@ -44,11 +44,6 @@ def carry_onto(file: FileDiff, original: bytes | None, target: Target, tree: Tre
         break
     if fits(file, tree, reverse=True):
         return Carried([Presence.PRESENT])
-    data = tree.read(file.old_path) if file.old_path else None
-    if data is not None and not file.path.endswith(".py"):
-        with suppress(Mismatch):
-            changes = apply_diff([with_current_context(file, data)], tree, on_base=True)
-            return Carried([Presence.NEEDED], changes)
     raise drift
 
 
@@ -82,10 +77,11 @@ def _possible_origins(
     # The diffs in a folder are often each made against the untouched base.
     yield target.tree
     data = tree.read(file.old_path)
-    if data is not None and file.old_path.endswith(".py") and file.new_path:
+    if data is not None and file.new_path:
         with suppress(Mismatch):
-            for guess in filter(_parses, guess_originals(file, data)):
-                yield Overlay(tree, free | {file.old_path: guess})
+            for guess in guess_originals(file, data):
+                if not file.old_path.endswith(".py") or _parses(guess):
+                    yield Overlay(tree, free | {file.old_path: guess})
 
 
 def _parses(data: bytes) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from keyword import iskeyword
-from posixpath import basename, splitext
+from posixpath import basename, dirname, splitext
 
 from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.prefix import is_test_or_doc
@@ -30,6 +30,7 @@ _IMPORT = re.compile(r"(?m)^[ \t]*(?:from [\w.]+ )?import (?:\([^)]*\)|.*)")
 _BINDING = re.compile(
     r"(?m)\b(?:def|class|import|for|as|lambda)\b.*|^[^=\n]*=(?!=)|\w+ *:=|^[\w, *]+(?::.*)?$"
 )
+_FROM_IMPORT = re.compile(r"(?m)^[ \t]*from ([\w.]+) import (\([^)]*\)|.*)")
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -63,6 +64,24 @@ class FileNames:
     @cached_property
     def top_level(self) -> set[str]:
         return self._new(_TOP_LEVEL if self.is_python else _C_DEFINITION)
+
+    @cached_property
+    def importable(self) -> set[str]:
+        """The new names that others can import from it: its own, and those that it passes on."""
+        return self.top_level | (self.new_words & self.imported_words)
+
+    def modules_giving(self, name: str) -> set[str]:
+        """Return the last part of the name of each module that the file imports `name` from."""
+        folder = basename(dirname(self.file.path))
+        return {
+            module.rpartition(".")[2] or folder
+            for module, names in self._from_imports
+            if name in _WORD.findall(names)
+        }
+
+    @cached_property
+    def _from_imports(self) -> list[tuple[str, str]]:
+        return _FROM_IMPORT.findall(self.after)
 
     @cached_property
     def members(self) -> set[str]:
@@ -122,17 +141,17 @@ def _uses(user: FileNames, provider: FileNames, own: set[str], base: Tree) -> bo
         return True
     if not user.is_python:
         return False
-    same_file = user.file.path == path
-    imports_provider = provider.module in user.imported_words
-    code_words = set(_WORD.findall(user.added_code))
-    for name in (provider.top_level | provider.members) & (code_words - own):
-        as_member = re.search(rf"\.{name}\b|[(,]\s*{name}=", user.added_code)
-        is_imported = name in provider.top_level and name in user.imported_words
-        if not (as_member or is_imported):
-            continue
-        if same_file or (name in user.new_words and imports_provider):
+    code_words = set(_WORD.findall(user.added_code)) - own
+    for name in provider.importable & code_words:
+        if provider.module in user.modules_giving(name):
             return True
-        if name in user.new_words and _is_new_to(base, name, path):
+    for name in (provider.top_level | provider.members) & code_words:
+        if not re.search(rf"\.{name}\b|[(,]\s*{name}=", user.added_code):
+            continue
+        if user.file.path == path:
+            return True
+        imports_provider = provider.module in user.imported_words
+        if name in user.new_words and (imports_provider or _is_new_to(base, name, path)):
             return True
     return False
 

@@ -1,7 +1,7 @@
 """Makes one submission of all that differs between two trees."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from sm12x_patcher.diffs.make import make_hunks
@@ -27,9 +27,16 @@ def is_library(path: str) -> bool:
 
 
 def with_differences(
-    submission: Submission, before: Tree, after: Tree, paths: Iterable[str]
+    submission: Submission,
+    before: Tree,
+    after: Tree,
+    paths: Iterable[str],
+    modes: Mapping[str, bool] = {},
 ) -> Submission:
-    """Return the submission with a diff for each of these paths that differs. It names binaries."""
+    """Return the submission with a diff for each of these paths that differs. It names binaries.
+
+    `modes` has the executable bit of the files in `before` that a fix has set or cleared.
+    """
     files, binaries = [], []
     originals: dict[str, bytes] = {}
     for path in sorted(paths):
@@ -37,7 +44,7 @@ def with_differences(
             binaries.append(path)
             continue
         old, new = before.read(path), after.read(path)
-        was_executable = None if old is None else before.is_executable(path)
+        was_executable = None if old is None else modes.get(path, before.is_executable(path))
         executable = None if new is None else after.is_executable(path)
         # Copies from some file systems make every file executable, so only a script's bit counts.
         is_script = (new or b"").startswith(b"#!") or path.endswith(".sh")

@@ -19,7 +19,7 @@ from sm12x_patcher.workflows.sources.comparison import is_build_product
 
 def read_overlay(folder: Path) -> Submission:
     paths = [file.relative_to(folder).as_posix() for file in files_below(folder)]
-    paths = [path for path in paths if not is_build_product(path)]
+    paths = [path for path in paths if not (is_build_product(path) or path.startswith("README"))]
     if not paths:
         raise Sm12xError(f"{folder} holds neither a diff nor a file to put in place of another.")
     if sum((folder / path).stat().st_size for path in paths) > MAX_DIFF_BYTES:

@@ -178,7 +178,9 @@ def _edits(
         )
         names = some_of([step.fix.id for step in steps])
         notices.append(f"Left out, as the set has them: the edits of {names}.")
-    return with_differences(replace(submission, notices=notices), base.tree, edited.tree, paths)
+    modes = {path: bit for step in steps for path, bit in step.executable.items()}
+    submission = replace(submission, notices=notices)
+    return with_differences(submission, base.tree, edited.tree, paths, modes)
 
 
 def _is_compared(path: str, base: Target, edited: Target) -> bool:
