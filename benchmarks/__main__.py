@@ -9,8 +9,8 @@ OTHERS = {"track": track.run, "scale": scale.run, "carry": carry.run}
 JOBS = commands.COMMANDS | OTHERS
 
 names = sys.argv[1:] or [*commands.COMMANDS, "track"]
-for name in set(names) - set(JOBS):
-    sys.exit(f"There is no benchmark '{name}'. {suggest(name, JOBS)}")
+if unknown := set(names) - set(JOBS):
+    sys.exit(f"There is no benchmark '{min(unknown)}'. {suggest(min(unknown), JOBS)}")
 if set(names) - set(OTHERS):
     print(commands.HEAD)
 for name in sorted(names, key=list(JOBS).index):

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 import sm12x_patcher
 from benchmarks.timing import SM12X, Cost, measure, median
 from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.trees.archives import unpack
 from sm12x_patcher.wheels.choice import fetch_wheel
 from sm12x_patcher.wheels.tags import platform_for
 from tests.releases import unpacked, working_copy
@@ -42,13 +43,18 @@ def compare(
 
 
 def status() -> None:
-    compare(
-        "status",
-        lambda: measure(*SM12X, "status", unpacked("vllm", VERSION)),
-        "`import libcst.codemod`",
-        lambda: measure("-c", "import libcst.codemod"),
-        rounds=15,
-    )
+    engine = PatchSet().engine("vllm")
+    source, _ = fetch_wheel(engine, VERSION, platform_for("x86_64", "3.12"), None)
+    with TemporaryDirectory() as scratch:
+        site = Path(scratch, "site-packages")
+        unpack(source, site)
+        compare(
+            "status",
+            lambda: measure(*SM12X, "status", site),
+            "`import libcst.codemod`",
+            lambda: measure("-c", "import libcst.codemod"),
+            rounds=15,
+        )
 
 
 def apply() -> None:
@@ -82,9 +88,9 @@ def wheel() -> None:
     with TemporaryDirectory() as out:
 
         def peer() -> Cost:
-            unpack = measure("-m", "wheel", "unpack", source, "-d", out)
+            apart = measure("-m", "wheel", "unpack", source, "-d", out)
             pack = measure("-m", "wheel", "pack", Path(out, "vllm-0.25.0"), "-d", out)
-            return Cost(unpack.seconds + pack.seconds, 0)
+            return Cost(apart.seconds + pack.seconds, 0)
 
         name = "`wheel unpack` and `wheel pack`"
         compare("wheel", lambda: measure(*SM12X, "wheel", source, "-o", out), name, peer, rounds=1)

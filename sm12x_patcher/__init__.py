@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.checkout import checkout as checkout
     from sm12x_patcher.workflows.doctor import DoctorReport as DoctorReport
     from sm12x_patcher.workflows.doctor import doctor as doctor
+    from sm12x_patcher.workflows.drop import DropReport as DropReport
+    from sm12x_patcher.workflows.drop import drop as drop
     from sm12x_patcher.workflows.explain import Cure as Cure
     from sm12x_patcher.workflows.explain import Explanation as Explanation
     from sm12x_patcher.workflows.explain import explain as explain
@@ -55,6 +57,12 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.report import Report as Report
     from sm12x_patcher.workflows.report import SiteReport as SiteReport
     from sm12x_patcher.workflows.report import TargetReport as TargetReport
+    from sm12x_patcher.workflows.resolve import abort_resolving as abort_resolving
+    from sm12x_patcher.workflows.resolve import continue_resolving as continue_resolving
+    from sm12x_patcher.workflows.resolve import declare_landed as declare_landed
+    from sm12x_patcher.workflows.resolve import resolve as resolve
+    from sm12x_patcher.workflows.resolve_report import OpenHunk as OpenHunk
+    from sm12x_patcher.workflows.resolve_report import ResolveReport as ResolveReport
     from sm12x_patcher.workflows.revert import revert as revert
     from sm12x_patcher.workflows.scan import Draft as Draft
     from sm12x_patcher.workflows.scan import draft_recipe as draft_recipe
@@ -82,6 +90,7 @@ _HOMES = {
     "Cure": "workflows.explain",
     "DoctorReport": "workflows.doctor",
     "Draft": "workflows.scan",
+    "DropReport": "workflows.drop",
     "Explanation": "workflows.explain",
     "ExportReport": "workflows.export",
     "Finding": "diagnosis.findings",
@@ -96,6 +105,7 @@ _HOMES = {
     "Kind": "scanning.kinds",
     "KnownError": "diagnosis.findings",
     "Library": "workflows.archs",
+    "OpenHunk": "workflows.resolve_report",
     "Probe": "workflows.probe",
     "ProbeReport": "workflows.probe",
     "ProbeResult": "probing.runner",
@@ -105,6 +115,7 @@ _HOMES = {
     "RebaseReport": "workflows.rebase_report",
     "RebasedFix": "workflows.rebase_report",
     "Report": "workflows.report",
+    "ResolveReport": "workflows.resolve_report",
     "ScanReport": "scanning.report",
     "SiteReport": "workflows.report",
     "Sm12xError": "errors",
@@ -113,13 +124,17 @@ _HOMES = {
     "Track": "workflows.tracking.model",
     "VerifyReport": "workflows.verify",
     "WheelReport": "workflows.wheel",
+    "abort_resolving": "workflows.resolve",
     "apply": "workflows.apply",
     "archs": "workflows.archs",
     "build_wheel": "workflows.build_wheel",
     "cache": "workflows.cache",
     "checkout": "workflows.checkout",
+    "continue_resolving": "workflows.resolve",
+    "declare_landed": "workflows.resolve",
     "doctor": "workflows.doctor",
     "draft_recipe": "workflows.scan",
+    "drop": "workflows.drop",
     "explain": "workflows.explain",
     "export": "workflows.export",
     "import_diffs": "workflows.importing",
@@ -128,6 +143,7 @@ _HOMES = {
     "probe": "workflows.probe",
     "rebase": "workflows.rebase",
     "rebase_fork": "workflows.rebase_fork",
+    "resolve": "workflows.resolve",
     "revert": "workflows.revert",
     "scan": "workflows.scan",
     "show": "workflows.catalog",

@@ -1,12 +1,12 @@
 """Puts a wheel into the output folder whole, or not at all."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.system.locks import locked_folder
 
 # No installer and no `*.whl` takes this. A killed run leaves it, and the next one reuses it.
 _PARTIAL = ".sm12x-wheel.part"
@@ -33,9 +33,7 @@ def _scratch_file(folder: Path) -> Iterator[Path]:
     try:
         with ExitStack() as stack:
             folder.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            stack.enter_context(locked_folder(folder))
             partial.unlink(missing_ok=True)
             stack.callback(partial.unlink, missing_ok=True)
             yield partial

@@ -8,8 +8,9 @@ from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets
 from sm12x_patcher.planning.model import Plan, Via
 from sm12x_patcher.planning.planner import plan
-from sm12x_patcher.trees.opening import only_target, open_targets
+from sm12x_patcher.trees.opening import named_release, only_target, open_targets
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.workflows.import_wheel_files import with_imported_files
 
 
 @dataclass(frozen=True)
@@ -44,4 +45,6 @@ def open_context(
 ) -> Context:
     patch_set = open_sets(sets)
     targets = open_targets(target, patch_set, engine=engine, index_url=index_url)
+    if target is not None and named_release(target, patch_set, engine):
+        targets = [with_imported_files(release, patch_set, index_url) for release in targets]
     return Context(patch_set, targets, choice)

@@ -5,7 +5,6 @@ replaced by a rename. Renaming the journal ends the work. Whoever next finds an 
 journal renames the old files back, which needs no free space.
 """
 
-import fcntl
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from sm12x_patcher.errors import AttentionError, Sm12xError
+from sm12x_patcher.system.locks import locked_folder
 from sm12x_patcher.text import fingerprint
 from sm12x_patcher.trees.receipts import STATE_FOLDER
 from sm12x_patcher.writing import files
@@ -38,9 +38,7 @@ def locked(root: Path, *, create: bool = False) -> Iterator["Folder"]:
         try:
             if create and not root.exists():
                 root.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            stack.enter_context(locked_folder(root))
             folder = Folder(root.resolve())
             folder.recover()
         except OSError as error:
