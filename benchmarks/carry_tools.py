@@ -1,5 +1,6 @@
-"""`sm12x` and its three peers, each asked to carry one diff to one release."""
+"""`sm12x` and its four peers, each asked to carry one diff to one release."""
 
+import difflib
 import os
 import re
 import subprocess
@@ -90,12 +91,29 @@ def patch(diff: Diff, target: Target) -> Answer:
 
 def merge_file(diff: Diff, target: Target) -> Answer:
     """A clean merge that changes nothing counts as a landing."""
+    return _three_ways(["git", "merge-file"], diff, target)
+
+
+def wiggle(diff: Diff, target: Target) -> Answer:
+    """Merge word by word. As with git, a clean merge that changes nothing counts as a landing."""
+    return _three_ways(["wiggle", "--merge", "--replace", "--quiet"], diff, target)
+
+
+def unified(path: str, before: bytes, after: bytes) -> bytes:
+    sides = (data.splitlines(keepends=True) for data in (before, after))
+    names = (f"{side}/{path}".encode() for side in "ab")
+    lines = difflib.diff_bytes(difflib.unified_diff, *sides, *names)
+    marker = b"\n\\ No newline at end of file\n"
+    return b"".join(line if line.endswith(b"\n") else line + marker for line in lines)
+
+
+def _three_ways(command: list[str], diff: Diff, target: Target) -> Answer:
     merged = {}
     for path, before in diff.before.items():
         if (theirs := target.tree.read(path)) is None:
             return Answer()
         sides = {"theirs": theirs, "base": before, "ours": diff.after[path]}
-        if not (result := _run(["git", "merge-file", *sides], sides)):
+        if not (result := _run([*command, *sides], sides)):
             return Answer()
         if result["theirs"] != theirs:
             merged[path] = result["theirs"]
@@ -126,4 +144,5 @@ TOOLS = {
     "`git apply`": git_apply,
     "`patch`": patch,
     "`git merge-file`": merge_file,
+    "`wiggle`": wiggle,
 }

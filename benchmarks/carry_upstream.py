@@ -10,7 +10,7 @@ from zlib import crc32
 from packaging.version import Version
 
 from benchmarks import carry_oracle as oracle
-from benchmarks.carry_tools import Answer, Diff, Referee, on_disk
+from benchmarks.carry_tools import Answer, Diff, Referee, on_disk, unified
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Tree
 from tests.releases import RELEASES
@@ -38,7 +38,7 @@ def changes(seed: int) -> Iterator[Diff]:
             seen.add((old, path))
             for name, after in _edits(before, later):
                 if chance.random() < 0.5 and not _newly_undefined(before, after, older):
-                    text = _unified(path, before, after)
+                    text = unified(path, before, after)
                     yield Diff(engine, old, name, text, {path: before}, {path: after})
 
 
@@ -139,9 +139,3 @@ def _imports(data: bytes) -> dict[str, tuple[int, bytes]]:
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     }
-
-
-def _unified(path: str, before: bytes, after: bytes) -> bytes:
-    sides = (data.splitlines(keepends=True) for data in (before, after))
-    names = (f"{side}/{path}".encode() for side in "ab")
-    return b"".join(difflib.diff_bytes(difflib.unified_diff, *sides, *names))
