@@ -5,16 +5,8 @@ import ast
 
 import pytest
 
-from sm12x_patcher.diffs.carry.patch import record_patch
-from sm12x_patcher.diffs.carry.verdict import Presence
-from sm12x_patcher.errors import Drift
-from sm12x_patcher.patchsets.engine import Engine
-from sm12x_patcher.planning.imported_fix import carry_soundly
-from sm12x_patcher.trees.target import Target
-from sm12x_patcher.trees.tree import MemoryTree, Overlay
+from tests.diffs.carrying import PATH, carry, edited
 
-ENGINE = Engine(format=1, name="toy", package="toy", pin="1")
-PATH = "toy/tile.py"
 BASE = """\
 import os
 from toy.gpu import major
@@ -42,34 +34,6 @@ class Tile:
 def check(n): ...
 def launch(*args, **options): ...
 """
-
-
-def edited(text, changes):
-    for old, new in changes.items():
-        assert old in text
-        text = text.replace(old, new, 1)
-    return text
-
-
-def tree_of(files):
-    files = {PATH: files} if isinstance(files, str) else files
-    return MemoryTree({path: text.encode() for path, text in files.items()})
-
-
-def carry(base, ours, theirs):
-    """The new files, or else `landed` or `drifted`."""
-    after = tree_of(ours)
-    patch = record_patch(tree_of(base), {path: after.read(path) for path in after.paths()})
-    target = Target(ENGINE, tree_of(theirs), has_sources=True)
-    try:
-        carried = carry_soundly(patch, target, target.tree)
-    except Drift:
-        return "drifted"
-    if carried.verdict is not Presence.NEEDED:
-        return "landed" if carried.verdict is Presence.PRESENT else "drifted"
-    again = patch.carry(target, Overlay(target.tree, carried.changes))
-    assert again.verdict is not Presence.NEEDED
-    return {path: data.decode() for path, data in carried.changes.items()}
 
 
 INSERT = {"        if major()": "        n = min(n, 8)\n        if major()"}

@@ -108,7 +108,13 @@ class Element:
         """Return what the bracket at this place of its shape holds."""
         held = Element(self.source, self.tokens[self.outer[at] + 1 : self.outer[at + 1]])
         items = held.split(",")
-        by_position = self.shape[at] == "(" and self.shape[0] not in ("def", "async", "from")
+        is_signature = self.shape[0] in ("def", "async", "from")
+        # A tuple that is searched, or kept in a constant, stands for a set.
+        before = self.shape[:at][-2:]
+        is_set = before[-1:] in (["in"], ["except"]) or (
+            before[-1:] == ["="] and self.shape[0].isupper()
+        )
+        by_position = self.shape[at] == "(" and not is_signature and not is_set
         for item in items:
             item.positional = by_position and item.shape[1:2] != ["="]
         return items
@@ -206,6 +212,10 @@ def _merge_group(
         else:
             above = _find(base[i - 1], base, theirs) if i else -1
             below = _find(base[end], base, theirs) if end < len(base) else len(theirs)
+            if added and above is None and added[0].joint == "," and not added[0].positional:
+                # The order of a table means little, so any earlier entry will do as a neighbour.
+                earlier = (_find(element, base, theirs) for element in reversed(base[:i]))
+                above = next((index for index in earlier if index is not None), None)
             if added:
                 yield _insert(added, j, above, below, theirs)
             elif above is None or above + 1 != below:

@@ -117,8 +117,21 @@ def _edit(file: FileDiff, record: FileRecord | None, tree: Tree) -> Carried:
         except Drift as drift:
             return _nowhere(drift, file, tree)
     if record and record.text:
-        return carry_text(path, record.text, record.patched_text(file), tree, file.path)
+        return _by_lines(path, file, record, tree)
     return carry_hunks(path, file.hunks, tree)
+
+
+def _by_lines(path: str, file: FileDiff, record: FileRecord, tree: Tree) -> Carried:
+    """Merge into the file at `path` or, if it has lost every function, into its new namesake."""
+    sides = record.text, record.patched_text(file)
+    result = carry_text(path, *sides, tree, file.path)
+    lost = [conflict.drift.reason == reasons.NO_FUNCTION for conflict in result.conflicts]
+    if path == file.path and not result.verdicts and all(lost):
+        with suppress(Drift):
+            other = moved_file(tree, path, record.same_name_files)
+            moved = carry_text(other, *sides, tree, file.path)
+            return result if moved.conflicts else moved
+    return result
 
 
 def _on_own_base(file: FileDiff, record: FileRecord, data: bytes) -> Carried:

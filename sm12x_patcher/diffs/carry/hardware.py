@@ -13,6 +13,7 @@ _OTHER_BACKEND_TEST = re.compile(
     re.IGNORECASE,
 )
 _ONE_GPU_TEST = re.compile(r"is_?sm_?(\d+)|is_\w*capability\w*[\s(]+(\d+)", re.IGNORECASE)
+_SM12X = re.compile(r"sm_?12|gb10|spark(?![a-z])", re.IGNORECASE)
 _OR_NEWER = re.compile(r"later|plus|least|above|newer|higher|_ge\b", re.IGNORECASE)
 _CAPABILITY_PARTS = {"sm", "gpu", "cc", "arch", "capability", "cap", "major"}
 _GPU_PARTS = _CAPABILITY_PARTS | {"archs", "minor", "spark", "gb", "blackwell", "platform", "cuda"}
@@ -26,6 +27,11 @@ def name_parts(text: str) -> set[str]:
 def is_for_other_hardware(name: str, own_name: str) -> bool:
     """Tell whether a path or name is marked for a backend or GPU that `own_name` is not."""
     return bool(_marks(name) - _marks(own_name))
+
+
+def is_for_sm12x(name: str, own_name: str) -> bool:
+    """Tell whether a name is marked for SM120 or SM121, and `own_name` is not."""
+    return bool(_SM12X.search(name)) and not _SM12X.search(own_name)
 
 
 def tests_for_other_hardware(test: str) -> bool:

@@ -4,7 +4,7 @@ A recipe's edit only ever adds a line, and does so in `edits/add_imports.py`.
 """
 
 import ast
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from copy import copy
 from typing import NamedTuple
 
@@ -55,6 +55,22 @@ class ImportChange:
         part.removed = []
         return part
 
+    def without_moved_names(self, text: str, defines: Callable[[Binding], bool]) -> "ImportChange":
+        """Return this change without the names that a module imports from their new home.
+
+        One name from two modules is one thing, unless `defines` holds for both.
+        """
+        replaced = {binding.local for binding in self.removed}
+        there = {binding[1:]: binding for binding in bindings(*parse_statements(text).children)}
+        part = copy(self)
+        part.added = []
+        for binding in self.added:
+            other = there.get(binding[1:], binding)
+            is_moved = other != binding and defines(other) != defines(binding)
+            if not is_moved or binding.local in replaced:
+                part.added.append(binding)
+        return part
+
     def is_done(self, text: str) -> bool:
         there = set(bindings(*parse_statements(text).children))
         return there >= set(self.added) and not there & set(self.removed)
@@ -68,11 +84,13 @@ class ImportChange:
         """Return a module's text with the change made. Raises `Drift`."""
         for new in self._new:
             text = self._add(text, new)
-        for node in reversed(parse_statements(text).children):
-            if set(bindings(node)) & set(self.removed):
-                left = [binding for binding in bindings(node) if binding not in self.removed]
-                text = _replace(node, node.start, node.stop, _reworded(node, left))
-        return text
+        root = parse_statements(text)
+        splices = []
+        for node in root.children:
+            left = [binding for binding in bindings(node) if binding not in self.removed]
+            if left != bindings(node):
+                splices.append((node.start, node.stop, _reworded(node, left)))
+        return splice_lines(root.lines, splices)
 
     def _add(self, text: str, new: Node) -> str:
         root = parse_statements(text)

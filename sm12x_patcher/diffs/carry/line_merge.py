@@ -69,6 +69,10 @@ class LineMerge:
                 change = Block(earlier.old_start, change.old_end, earlier.new_start, change.new_end)
                 piece = self._piece(change)
             found.append(piece)
+        # Where all the code is there, a comment or a brace that does not match says nothing.
+        code = [piece for piece in found if self._has_code(piece.change)]
+        if code and all(piece.verdict in (Presence.PRESENT, Presence.LOOSE) for piece in code):
+            return code
         return found
 
     def merged(self) -> list[str] | None:
@@ -110,6 +114,11 @@ class LineMerge:
         return any(
             self._target.count(line) > self._patched.count(line) for line in self._removed(change)
         )
+
+    def _has_code(self, change: Block) -> bool:
+        """Tell whether a block holds more than comments, and ends of blocks."""
+        text = without_comments("".join([*self.base[change.old], *self.patched[change.new]]))
+        return not set(re.findall(r"\w+", text)) <= {"endif"}
 
     def _removed(self, change: Block) -> set[str]:
         return set(self._code(self.base[change.old])) - set(self._patched.lines[change.new])
@@ -168,7 +177,7 @@ class LineMerge:
             return None
         # A line that the target has no more often than the base may be the base's own.
         novel = added - set(self._base.lines[change.old])
-        if any(self._target.count(line) <= self._base.count(line) for line in novel):
+        if novel and all(self._target.count(line) <= self._base.count(line) for line in novel):
             return None
         run = self._from_patched.runs_holding(numbers[0], numbers[0] + 1)[0]
         last_run = self._from_patched.runs_holding(numbers[-1], numbers[-1] + 1)[0]
@@ -178,16 +187,19 @@ class LineMerge:
         return Piece(change, place, Presence.PRESENT if firm else Presence.LOOSE)
 
     def _find_deletion(self, change: Block) -> Piece | None:
-        """Return the piece for removed lines that are gone, with nothing new in their place."""
+        """Return the piece for removed lines that are gone, and not merely reworded."""
         region = self._from_patched.region(change.new_start, change.new_end)
         beside = (region.old_start - 1, region.old_end)
         known = [n for n in beside if 0 <= n < len(self.patched) and self.patched[n].strip()]
         if not known or _length(region.old) > 2 * _CONTEXT:
             return None
         own, found = self._code(self.patched[region.old]), self._code(self.target[region.new])
-        if len(found) != len(own):
-            return None
-        return Piece(change, Splice(region.new_start, region.new_end, ""), Presence.PRESENT)
+        place = Splice(region.new_start, region.new_end, "")
+        if len(found) == len(own):
+            return Piece(change, place, Presence.PRESENT)
+        lost = names_in("".join(self.base[change.old]))
+        reworded = 2 * len(lost & names_in("\n".join(found))) >= len(lost)
+        return None if reworded else Piece(change, place, Presence.LOOSE)
 
     def _place(self, change: Block) -> Piece:
         """Return the piece for a block whose context has changed. Raises `Drift`."""
@@ -226,6 +238,8 @@ class LineMerge:
         if not current or max(_length(region.old), _length(region.new)) > _MOST_LINES_BY_WORD:
             raise Drift(reasons.CONTEXT)
         merged = merge_words(base, patched, current)
+        if merged is None and merge_words(patched, base, current) not in (None, current):
+            merged = current  # The change can be undone, so it is there.
         if merged is None or not merged.endswith("\n"):
             raise Drift(reasons.CLASH if names_in(base) & names_in(current) else reasons.CONTEXT)
         place = Splice(region.new_start, region.new_end, merged)
@@ -246,6 +260,8 @@ class LineMerge:
     def _refuse_dependent(self, change: Block, inserted: Sequence[str]) -> None:
         """Raise `Drift` if one of two insertions at one point uses what the other sets."""
         ours, theirs = "".join(self.patched[change.new]), "".join(inserted)
+        if is_arm(ours) and is_arm(theirs):
+            return  # Only one of them runs.
         if names_in(theirs) & set(assigned_names(ours)) or names_in(ours) & set(
             assigned_names(theirs)
         ):
@@ -279,6 +295,11 @@ class LineMerge:
         return [
             self._key(line) for line, code in zip(lines, bare, strict=False) if _is_telling(code)
         ]
+
+
+def is_arm(text: str) -> bool:
+    """Tell whether some lines start with an `else`, an `else if` or a `case`."""
+    return bool(re.match(r"[\s}]*(?:else|elif|case\b|#\s*el)", without_comments(text)))
 
 
 def indent_of(line: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sm12x_patcher.diffs.carry.conditions import Condition
 from sm12x_patcher.diffs.carry.scope import without_comments
-from sm12x_patcher.diffs.scopes import Span
+from sm12x_patcher.diffs.scopes import Span, spans
 
 C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".inl", ".hip")
 CMAKE_SUFFIXES = (".cmake", "CMakeLists.txt")
@@ -71,12 +71,12 @@ class _Braces:
 
 
 def outline(path: str, lines: list[str]) -> Outline:
-    """Return the outline of a file. One of another kind has no spans and no conditions."""
+    """Return the outline of a file. Python has only spans here, and other kinds have nothing."""
     if path.endswith(C_SUFFIXES):
         return _CReader().read("".join(lines))
     if path.endswith(CMAKE_SUFFIXES):
         return _cmake_outline(lines)
-    return Outline([], [()] * (len(lines) + 1))
+    return Outline(spans(lines) if path.endswith(".py") else [], [()] * (len(lines) + 1))
 
 
 class _CReader:

@@ -93,6 +93,8 @@ class RecordedDiff:
                 total.add(carry_file(file, record, so_far))
         if not any(file.hunks or file.old_path != file.new_path for file in self.all_files):
             total.verdicts = [Presence.NEEDED if total.executable else Presence.PRESENT]
+        if total.doubts and Presence.NEEDED not in total.verdicts:
+            total.verdicts.append(Presence.LOOSE)
         if not total.conflicts:
             total.conflicts += self._refusals_of_the_whole(total, tree)
         if total.changes and target.has_sources:
@@ -112,9 +114,6 @@ class RecordedDiff:
             if not self.is_optional(file, target):
                 found |= carry_file(file, self.record.files.get(file.path), tree).old_code
         return found
-
-    def old_code_is_back(self, target: Target, tree: Tree) -> bool:
-        return bool(self.old_code(target, tree))
 
     def _refusals_of_the_whole(self, total: Carried, tree: Tree) -> list[Conflict]:
         drifts = []
@@ -211,19 +210,20 @@ def _record_file(base: Tree, path: str, before: bytes, after: bytes) -> FileReco
     plain = FileRecord(
         digest(before), digest(after), same_name_files=tuple(same_name_files(base, path))
     )
+    by_lines = plain
+    if len(before) <= _MOST_TEXT_BYTES:
+        by_lines = structs.replace(plain, text=decode(before))
     if not path.endswith(".py"):
-        return structs.replace(
-            plain, text=decode(before) if len(before) <= _MOST_TEXT_BYTES else ""
-        )
+        return by_lines
     old, new = PythonFile.holding(path, before), PythonFile.holding(path, after)
     if not (old.parses and new.parses):
-        return plain
+        return by_lines
     units, imports = describe(old.root, new.root)
     record = structs.replace(
         plain, units=tuple(units), imports=imports, definitions=" ".join(old.definitions)
     )
     if not _reproduces(record, old, new):
-        return plain
+        return by_lines
     with_twins = (
         structs.replace(unit, same_name_files=tuple(files_with_scope(base, path, unit.scope)))
         if unit.scope

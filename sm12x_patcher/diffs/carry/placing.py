@@ -52,6 +52,10 @@ def _refuse_double(edit: StatementChange, match: BlockMatch, base: Correspondenc
     for node in edit.new.nodes:
         telling = not (node.continues or node.word in ("@", "try", "pass", *EXITS))
         in_block = node.key in match.extra and (telling or node.word in (*EXITS, "elif"))
+        if in_block and telling and node.children and not edit.rewrite:
+            # Two blocks under one test are different statements if they do different things.
+            rivals = (other for other in match.theirs.children if other.key == node.key)
+            in_block = any(_bodies_overlap(node, other) for other in rivals)
         if in_block or node.name in new_names:
             raise Drift(reasons.ELSEWHERE, subject=node.brief)
         if not telling or edit.rewrite or node.key in moved:
@@ -66,8 +70,23 @@ def _is_variant(added: Node, newcomer: Node, match: BlockMatch) -> bool:
         return False
     if added.word == "if" and _exclude_each_other(added, newcomer):
         return False
+    if added.children and not _bodies_overlap(added, newcomer):
+        return False
+    arguments = _names_and_values(added) - set(added.head.split())
+    is_call = not added.children and added.words[len(added.head.split()) :][:1] == ["("]
+    if is_call and 2 * len(arguments & _names_and_values(newcomer)) < len(arguments):
+        return False
     ratio = wording_ratio(newcomer, added, at_least=_LIKE)
     return ratio > 0 and all(ratio > wording_ratio(newcomer, own) for own in match.own.children)
+
+
+def _names_and_values(node: Node) -> set[str]:
+    return {word for word in node.words if any(map(str.isalnum, word))}
+
+
+def _bodies_overlap(one: Node, other: Node) -> bool:
+    """Tell whether two blocks assign or call something in common, or leave in the same way."""
+    return not {node.head for node in one.walk()}.isdisjoint(node.head for node in other.walk())
 
 
 def _exclude_each_other(one: Node, other: Node) -> bool:
@@ -102,6 +121,9 @@ def _replace(edit: StatementChange, match: BlockMatch) -> list[Splice]:
         raise Drift(reasons.CHANGED, subject=edit.subject)
     between = [node for node in block.children[start:end] if node not in found]
     changed = [node for node in old.nodes if match.pairs[node].whole != node.whole]
+    if changed and changed[0].word == "from":
+        # The module that the patch names instead need not have what upstream now imports.
+        raise Drift(reasons.CLASH, subject=changed[0].brief)
     if changed or between:
         text = _with_upstreams_changes(edit, found)
         if text is not None:
@@ -163,7 +185,10 @@ def _gaps(edit: StatementChange, match: BlockMatch, start: int, end: int) -> lis
     """Return the places for an insertion between `start` and `end`, the best first."""
     run, pairs = edit.old, match.pairs
     strangers = match.theirs.children[start:end]
-    if start == end and (pairs or not run.block.children):
+    own = run.block.children
+    if run.start and len(own) > 2 and all(node.key != pairs[node].key for node in pairs):
+        return []  # The block has been rewritten, and any likeness is by chance.
+    if start == end and (pairs or not own):
         return [_Gap(start, [])]
     lost_above = list(takewhile(lambda node: node not in pairs, run.upwards()))
     lost_below = list(takewhile(lambda node: node not in pairs, run.downwards()))

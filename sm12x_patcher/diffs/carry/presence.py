@@ -94,7 +94,14 @@ def _has_rewording(old: Node, new: Node, found: Node) -> Presence | None:
     if new.key == found.key:
         return Presence.PRESENT
     try:
-        if merge_elements(old.text, new.text, found.text) != found.text:
+        merged = merge_elements(old.text, new.text, found.text)
+        if merged is None and set(new.words) <= set(old.words):
+            # What the patch takes out is gone, though upstream has something new in its place.
+            gone = set(old.words) - set(new.words)
+            undone = merge_elements(new.text, old.text, found.text)
+            if gone.isdisjoint(found.words) and undone not in (None, found.text):
+                return Presence.LOOSE
+        if merged != found.text:
             return None
     except Clash:
         return None

@@ -20,16 +20,30 @@ def new_imports(tree: Tree, changes: Mapping[str, bytes | None]) -> Iterator[tup
             yield f"{binding.module}.{binding.name}".strip("."), _exists(binding, path, result)
 
 
-def _exists(binding: Binding, importer: str, tree: Tree) -> bool:
-    def module(parts: list[str]) -> bytes | None:
-        found = tree.read("/".join(parts) + ".py")
-        return tree.read("/".join([*parts, "__init__.py"])) if found is None else found
+def defines(importer: str, tree: Tree, binding: Binding) -> bool:
+    """Tell whether an imported function or class is defined in the module that it is taken from."""
+    definition = rf"^(?:async )?(?:def|class) {re.escape(binding.name)}\b"
+    data = _read_module(_module_parts(binding, importer), tree)
+    return re.search(definition, source(data), re.MULTILINE) is not None
 
-    dots = len(binding.module) - len(binding.module.lstrip("."))
-    parts = importer.split("/")[:-dots] + re.findall(r"\w+", binding.module)
-    if module(parts + binding.name.split(".")) is not None:
+
+def _exists(binding: Binding, importer: str, tree: Tree) -> bool:
+    parts = _module_parts(binding, importer)
+    if _read_module(parts + binding.name.split("."), tree) is not None:
         return True
-    return bool(parts) and _may_bind(module(parts) or b"", binding.name)
+    return bool(parts) and _may_bind(_read_module(parts, tree) or b"", binding.name)
+
+
+def _module_parts(binding: Binding, importer: str) -> list[str]:
+    """Return the path of the module that a name is imported from, as a list of its parts."""
+    dots = len(binding.module) - len(binding.module.lstrip("."))
+    package = importer.split("/")[:-dots] if dots else []
+    return package + re.findall(r"\w+", binding.module)
+
+
+def _read_module(parts: list[str], tree: Tree) -> bytes | None:
+    found = tree.read("/".join(parts) + ".py")
+    return tree.read("/".join([*parts, "__init__.py"])) if found is None else found
 
 
 def _may_bind(data: bytes, name: str) -> bool:

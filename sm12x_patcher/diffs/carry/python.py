@@ -1,11 +1,13 @@
 """Carries the recorded change to one Python file: each of its scopes, and then its imports."""
 
 import re
+from functools import partial
 
 from sm12x_patcher.diffs.carry import reasons
 from sm12x_patcher.diffs.carry.import_changes import ImportChange
 from sm12x_patcher.diffs.carry.meaning import Unit
 from sm12x_patcher.diffs.carry.package import moved_file
+from sm12x_patcher.diffs.carry.providers import defines
 from sm12x_patcher.diffs.carry.python_file import PythonFile
 from sm12x_patcher.diffs.carry.python_homes import HomeFinder
 from sm12x_patcher.diffs.carry.record import FileRecord
@@ -50,9 +52,9 @@ def _carry_definition(path: str, unit: Unit, base_names: set[str], tree: Tree) -
     homes = finder.find()
     outcomes = change.carry(homes)
     if homes.main and any(outcome.conflicts for outcome in outcomes):
-        helpers = finder.helpers_in_other_files(homes.main)
-        if set(helpers) - set(homes.parts):
-            outcomes = change.carry(Homes(homes.main, list(dict.fromkeys(homes.parts + helpers))))
+        parts = finder.further_parts(homes.main)
+        if set(parts) - set(homes.parts):
+            outcomes = change.carry(Homes(homes.main, list(dict.fromkeys(homes.parts + parts))))
     for outcome in outcomes:
         _require_valid(tree, outcome.scope.path)
     return outcomes
@@ -90,6 +92,8 @@ def _carry_imports(
 def _imports_in(path: str, change: ImportChange, tree: Tree, earlier: list[Outcome]) -> Outcome:
     module = PythonFile.of(tree, path).scopes("")[0]
     outcome = Outcome(module)
+    if earlier:
+        change = change.without_moved_names(module.text, partial(defines, path, tree))
     verdicts = {verdict for other in earlier for verdict in other.verdicts}
     if verdicts and Presence.NEEDED not in verdicts and change.is_enough(module.text):
         return outcome

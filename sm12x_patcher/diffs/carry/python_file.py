@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property, lru_cache
 
+from sm12x_patcher.diffs.carry.hardware import is_for_sm12x
 from sm12x_patcher.diffs.carry.scope import Scope, source
 from sm12x_patcher.diffs.carry.statements import Node, definitions, parse_statements, skeleton
 from sm12x_patcher.text import parse_python
@@ -57,6 +58,10 @@ class PythonFile:
         for name in self.definitions:
             found[name.rpartition(".")[2]].append(name)
         return dict(found)
+
+    @cached_property
+    def names_for_sm12x(self) -> list[str]:
+        return [name for name in self.definitions if is_for_sm12x(name, "")]
 
     @cached_property
     def imports(self) -> str:

@@ -1,11 +1,12 @@
 """Finds where the code of a recorded Python scope is now: in place, renamed, split or moved."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from posixpath import basename, dirname
 
 from sm12x_patcher.diffs.carry import reasons
+from sm12x_patcher.diffs.carry.hardware import is_for_sm12x
 from sm12x_patcher.diffs.carry.meaning import Unit
 from sm12x_patcher.diffs.carry.package import files_that_may_define
 from sm12x_patcher.diffs.carry.python_file import PythonFile
@@ -16,6 +17,7 @@ from sm12x_patcher.diffs.carry.successors import (
     for_same_hardware,
     is_taken_from,
     resembles,
+    was_split_off,
 )
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.text import split_lines
@@ -23,6 +25,9 @@ from sm12x_patcher.trees.tree import Tree
 
 # A name that more files define than this says too little to be followed.
 _MOST_FILES = 8
+# A class is known by its members' names if it has this many, and keeps this share of them.
+_FEWEST_MEMBERS = 2
+_SAME_MEMBERS = 0.7
 
 
 class HomeFinder:
@@ -36,7 +41,7 @@ class HomeFinder:
 
     def find(self) -> Homes:
         """Raises `Drift` if the code is nowhere, or has several equal successors."""
-        here = self._file.scopes(self._unit.scope, self._unit.keep)
+        here = self._file.scopes(self._unit.scope, self._unit.keep) or self._in_renamed_class()
         alike = [scope for scope in here if resembles(self._own, scope)]
         if len(here) > 1 and len(alike) != 1:
             raise self._drift(reasons.SEVERAL, here)
@@ -47,11 +52,47 @@ class HomeFinder:
             # A class that is now an empty subclass has left its code in its base class.
             moved = [] if alike else self._in_base_classes()
             return Homes(choose_successor(self._own, moved).main or main, [])
-        return Homes(main, self._helpers(main, in_other_files=not alike))
+        parts = self._helpers(main, in_other_files=not alike) + self._sm12x_copies()
+        return Homes(main, list(dict.fromkeys(parts)))
 
-    def helpers_in_other_files(self, main: Scope) -> list[Scope]:
-        """Return the helpers that `find` leaves out, since they take a search of the package."""
-        return [] if self._is_class(main) else self._helpers(main, in_other_files=True)
+    def further_parts(self, main: Scope) -> list[Scope]:
+        """Return the parts that `find` leaves out, as they are costly to find or less certain."""
+        if self._is_class(main):
+            return []
+        helpers = self._helpers(main, in_other_files=True)
+        if any(resembles(self._own, helper) for helper in helpers):
+            return helpers
+        new = for_same_hardware(self._own[0], self._renamed())
+        return helpers + [scope for scope in new if was_split_off(self._own, main, scope)]
+
+    def _sm12x_copies(self) -> list[Scope]:
+        """Return the new copies of the function for SM12x, which may run in its place."""
+        names = (name for name in self._file.names_for_sm12x if name not in self._base_names)
+        return [
+            scope
+            for name in names
+            if self._base_names and is_for_sm12x(name, self._unit.scope)
+            for scope in self._of_same_kind(self._file, name)
+            if resembles(self._own, scope)
+        ]
+
+    def _in_renamed_class(self) -> list[Scope]:
+        """Return the scope in the one new class that has most of the members of its lost one."""
+        outer, dot, inner = self._unit.scope.partition(".")
+        own = _members(outer, self._base_names)
+        if outer in self._file.definitions or len(own) < _FEWEST_MEMBERS:
+            return []
+        if set(files_with_scope(self._tree, self._file.path, outer)) - set(
+            self._unit.same_name_files
+        ):
+            return []  # It has moved instead.
+        found = []
+        for name in self._file.definitions.keys() - self._base_names:
+            members = _members(name, self._file.definitions)
+            if len(own & members) >= _SAME_MEMBERS * len(own | members):
+                found += self._of_same_kind(self._file, name + dot + inner)
+        found = for_same_hardware(self._own[0], found)
+        return found if len(found) == 1 and resembles(self._own, found[0]) else []
 
     def _successors(self) -> Homes:
         candidates = [*self._renamed(), *self._moved(), *self._in_base_classes()]
@@ -195,6 +236,10 @@ def files_with_scope(tree: Tree, path: str, scope: str) -> list[str]:
         if definition.search(tree.read(other) or b"")
         and (scope == outer or scope in PythonFile.of(tree, other).definitions)
     ]
+
+
+def _members(outer: str, names: Iterable[str]) -> set[str]:
+    return {name.removeprefix(f"{outer}.") for name in names if name.startswith(f"{outer}.")}
 
 
 def _imports_from(user: PythonFile, path: str) -> bool:

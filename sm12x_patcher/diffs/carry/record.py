@@ -21,7 +21,7 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
     # Digests of the whole file.
     before: str
     after: str
-    # With no units and no imports, the file is changed by its hunks' exact text.
+    # With no units and no imports, the file is merged by lines.
     units: tuple[Unit, ...] = ()
     imports: tuple[str, str] = ("", "")
     # Other files of the base with the same name. The file has not moved to one of them.
@@ -29,7 +29,7 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
     # The dotted names that a Python file defined on the base, with spaces between them. A
     # function has not been renamed to one of them. Older records lack this and `text`.
     definitions: str = ""
-    # The whole of any other file, as it was on the base.
+    # The whole file as it was on the base, if it is merged by lines.
     text: str = ""
 
     def reversed(self, file: FileDiff) -> "FileRecord":

@@ -79,9 +79,13 @@ class Outcome:
         self.conflicts.append(Conflict(drift, scope.path, start, end, base, patched))
 
     def doubt(self, doubt: Doubt) -> None:
-        """Note why the parts that are present may not have their effect."""
+        """Note why the parts that are present may not have their effect.
+
+        That rules out `landed`. Only if old code survives does it also stop the missing parts.
+        """
         self.doubts.append(doubt)
-        self.verdicts = [Presence.LOOSE if v is Presence.PRESENT else v for v in self.verdicts]
+        if doubt.old_code_survives:
+            self.verdicts.append(Presence.LOOSE)
 
 
 def scope_of(path: str, name: str, lines: Sequence[str], start: int = 0) -> Scope:

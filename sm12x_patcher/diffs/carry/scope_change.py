@@ -23,7 +23,9 @@ from sm12x_patcher.errors import Drift
 from sm12x_patcher.text import Overlap, splice_lines, split_lines
 
 # These say only that statements could not be matched, so a merge of lines may still succeed.
-_NOT_MATCHED = (reasons.CHANGED, reasons.NO_BLOCK, reasons.NO_NEIGHBOUR, reasons.UNCONFIRMED)
+_LINES_OVERRULE: tuple[str, ...] = (reasons.CHANGED, reasons.NO_NEIGHBOUR, reasons.UNCONFIRMED)
+# For these, the merge of lines must be one that git would make too.
+_GIT_OVERRULES = (reasons.NO_BLOCK, reasons.ORDER)
 _STUB = re.compile(r"^[ \t]*def \w+\(\): \.\.\.\n", re.MULTILINE)
 
 
@@ -166,14 +168,18 @@ class _Attempt:
             return self._change.after, {}
         text, refusals = self._merge_statements(needed, is_split)
         by_lines = None if is_split else self._lines.merged()
-        if by_lines is None or not all(d.reason in _NOT_MATCHED for d in refusals.values()):
+        if by_lines is None:
             return text, refusals
         merged = "".join(by_lines)
         if not refusals:
             # Where both merges agree on the code, the comments and layout are as git has them.
             return (merged if self._parse(merged).whole == self._parse(text).whole else text), {}
-        block_is_lost = any(drift.reason == reasons.NO_BLOCK for drift in refusals.values())
-        if block_is_lost and not self._lines.is_apart_from_upstreams():
+        if merged == self.scope.text:
+            return merged, {}
+        overruled = _LINES_OVERRULE
+        if self._lines.is_apart_from_upstreams():
+            overruled += _GIT_OVERRULES
+        if any(drift.reason not in overruled for drift in refusals.values()):
             return text, refusals
         try:
             self._check(merged, needed, is_split)

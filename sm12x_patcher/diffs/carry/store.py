@@ -46,6 +46,3 @@ def load_recorded(diff: StoredDiff) -> RecordedDiff:
             "Import it again, with --id and --replace."
         )
     return RecordedDiff(diff.files, record)
-
-
-_with_record = load_recorded

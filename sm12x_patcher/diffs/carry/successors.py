@@ -8,6 +8,8 @@ from sm12x_patcher.diffs.carry.scope import Scope
 
 # The share of a scope's pairs of words that a later form of it keeps.
 _RESEMBLES = 0.5
+# With this share, a candidate can still get the edits whose own statements it has.
+_REWORKED = 0.3
 # A candidate that scores within this of the best one is its rival.
 _CLEAR_LEAD = 0.25
 # Up to this many pairs of words, a body is boilerplate that unrelated code may have too.
@@ -40,6 +42,15 @@ def is_taken_from(own: Scope, other: Scope) -> bool:
     return other.word_pairs.total() > _SMALL and share_kept([other], own) >= _RESEMBLES
 
 
+def was_split_off(own: Sequence[Scope], rest: Scope, other: Scope) -> bool:
+    """Tell whether `other` has a part of a scope that `rest` has lost. A full copy is a twin."""
+    return (
+        is_taken_from(own[0], other)
+        and share_kept([other], rest) < _REWORKED
+        and share_kept(own, other) < 1 - _REWORKED / 2
+    )
+
+
 def for_same_hardware(own: Scope, candidates: Iterable[Scope]) -> list[Scope]:
     """Return the candidates without the twins that are named for another backend or GPU."""
     own_name = f"{own.path} {own.name}"
@@ -52,18 +63,29 @@ def choose_successor(own: Sequence[Scope], candidates: Iterable[Scope]) -> Homes
     parts = []
     for candidate in for_same_hardware(own[0], candidates):
         likeness = _name_likeness(own[0], candidate)
-        if own[0].word_pairs.total() <= _SMALL and likeness < 0.5:
-            continue
         kept, taken = share_kept(own, candidate), share_kept([candidate], own[0])
+        is_small = own[0].word_pairs.total() <= _SMALL
+        if is_small and likeness < 0.5 and not _is_plain_rename(own, candidate):
+            continue
         if kept >= _RESEMBLES and (taken >= _RESEMBLES / 2 or candidate.name == own[0].name):
             scores[candidate] = kept + likeness / 5
-        elif is_taken_from(own[0], candidate):
+        elif is_taken_from(own[0], candidate) or (not is_small and min(kept, taken) >= _REWORKED):
             parts.append(candidate)
     best = max(scores.values(), default=0)
     rivals = [candidate for candidate, score in scores.items() if score > best - _CLEAR_LEAD]
     if len(rivals) == 1:
         return Homes(rivals[0], parts)
     return Homes(None, rivals + parts)
+
+
+def _is_plain_rename(own: Sequence[Scope], other: Scope) -> bool:
+    """Tell whether only the last part of the name differs, in a body that says something."""
+    same_place = (own[0].path, own[0].name.rpartition(".")[0]) == (
+        other.path,
+        other.name.rpartition(".")[0],
+    )
+    same_body = any(side.word_pairs == other.word_pairs for side in own)
+    return same_place and same_body and other.word_pairs.total() >= 4
 
 
 def _name_likeness(own: Scope, other: Scope) -> float:

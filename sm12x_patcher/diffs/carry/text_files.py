@@ -9,7 +9,8 @@ from sm12x_patcher.diffs.align import Block, differences
 from sm12x_patcher.diffs.carry import reasons
 from sm12x_patcher.diffs.carry.conditions import Condition, can_hold, why_misplaced
 from sm12x_patcher.diffs.carry.doubts import OTHER_PLACE, OTHER_WORDS, find_doubt
-from sm12x_patcher.diffs.carry.line_merge import LineMerge, Piece, ignoring_spaces
+from sm12x_patcher.diffs.carry.hardware import is_for_sm12x
+from sm12x_patcher.diffs.carry.line_merge import LineMerge, Piece, ignoring_spaces, is_arm
 from sm12x_patcher.diffs.carry.outline import outline
 from sm12x_patcher.diffs.carry.scope import Outcome, Scope, combine, not_located, scope_of, source
 from sm12x_patcher.diffs.carry.successors import choose_successor, for_same_hardware, resembles
@@ -103,7 +104,7 @@ class _TextChange:
         """Raises `Drift` if the function has no one successor."""
         scope = self._home(target)
         before, after = (side.lines for side in self._sides)
-        merge = LineMerge(before, after, scope.lines)
+        merge = self._merge(scope)
         outcome = Outcome(scope)
         for piece in merge.pieces():
             outcome.sites.append(piece.place.start)
@@ -121,7 +122,9 @@ class _TextChange:
         found = target.outline.conditions[outcome.scope.line_numbers[place.start]]
         if verdict is Presence.NEEDED or merge.has_removed_lines(change):
             outcome.old_code.add(f"{self._span.name}#{change.old_start}")
-        if verdict is Presence.NEEDED and (reason := why_misplaced(own, found)):
+        # A new arm is not under the condition of the one that it follows.
+        adds_arm = change.old_start == change.old_end and is_arm(place.text)
+        if verdict is Presence.NEEDED and not adds_arm and (reason := why_misplaced(own, found)):
             verdict = Drift(reason)
         if isinstance(verdict, Drift):
             region, base, patched = merge.sides(change)
@@ -142,12 +145,14 @@ class _TextChange:
         outcome.verdicts.append(verdict)
 
     def _patched_conditions(self, change: Block) -> tuple[Condition, ...]:
+        """Return a block's conditions once the blocks above it have changed them."""
         start = self._span.start + change.old_start
         at = bisect_right(self._blocks, start, key=lambda block: block.old_start)
         block = self._blocks[max(0, at - 1)]
         return self._patched.outline.conditions[block.new_start]
 
     def _home(self, target: _TextFile) -> Scope:
+        """Return the scope of the target that has this code now. Raises `Drift`."""
         name, own = self._span.name, self._sides
         if not name:
             return target.whole
@@ -162,7 +167,8 @@ class _TextChange:
             return homes.main or self._only(self._with_place(homes.parts))
         main = self._only(here)
         callees = for_same_hardware(own[0], (s for s in new if s.short_name in main.words))
-        helpers = self._with_place(callees)
+        copies = (s for s in new if is_for_sm12x(s.name, name) and resembles(own, s))
+        helpers = self._with_place(list(dict.fromkeys([*callees, *copies])))
         if not helpers:
             return main
         if not self._with_place([main]):
@@ -190,8 +196,13 @@ class _TextChange:
 
     def _with_place(self, scopes: list[Scope]) -> list[Scope]:
         """Return the scopes in which every block can be placed or found."""
+        return [scope for scope in scopes if self._merge(scope).merged() is not None]
+
+    def _merge(self, scope: Scope) -> LineMerge:
         before, after = (side.lines for side in self._sides)
-        return [s for s in scopes if LineMerge(before, after, s.lines).merged() is not None]
+        indentation_counts = scope.path.endswith((".py", ".yaml", ".yml"))
+        key = str.rstrip if indentation_counts else ignoring_spaces
+        return LineMerge(before, after, scope.lines, key)
 
     def _only(self, scopes: list[Scope]) -> Scope:
         if len(scopes) == 1:

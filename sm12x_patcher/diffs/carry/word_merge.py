@@ -8,6 +8,7 @@ from sm12x_patcher.text import splice
 
 # A comment, a version, a name or an operator is one word, so that no merge falls inside it.
 _WORD = re.compile(r"(?<!\S)(?://|#(?![a-z]))[^\r\n]*|\d[\w.]*|\w+|[-+*/%&|^<>=!~]+|\S")
+_SEPARATORS = {",", ";"}
 _JOINTS = {"and", "or", "if", "&&", "||", "?", "AND", "OR"}
 
 
@@ -26,6 +27,8 @@ def merge_words(base: str, patched: str, current: str) -> str | None:
     splices = []
     expected = list(found_words)
     for block in reversed(missing):
+        if any(_collide(block, new_words, change, found_words) for change in theirs.changes):
+            return None
         start = _position(block, theirs, old_words, found_words)
         if start is None:
             return None
@@ -40,25 +43,46 @@ def merge_words(base: str, patched: str, current: str) -> str | None:
 
 
 def _has(block: Block, new: Sequence[str], theirs: Alignment, found: Sequence[str]) -> bool:
-    """Tell whether upstream made this very change."""
-    return any(
-        change.old == block.old and found[change.new] == new[block.new] for change in theirs.changes
-    )
+    """Tell whether upstream made this very change, or added this item to a list among others."""
+    added = new[block.new]
+    is_item = block.old_start == block.old_end and not _SEPARATORS.isdisjoint(added)
+    for change in theirs.changes:
+        if change.old == block.old and found[change.new] == added:
+            return True
+        touches = change.old_start <= block.old_start <= change.old_end
+        if is_item and touches and _count(added, found[change.new]):
+            return True
+    return False
 
 
 def _position(
     block: Block, theirs: Alignment, old: Sequence[str], found: Sequence[str]
 ) -> int | None:
-    """Return where a block's old words are, if they and the word on each side are unchanged."""
-    for change in theirs.changes:
-        if change.old_start <= block.old_end and block.old_start <= change.old_end:
-            return None
-    run = theirs.runs_holding(block.old_start, block.old_end)[0]
-    shared = old[run.old]
-    has_name = any(word[0].isalnum() or word[0] == "_" for word in shared)
-    if not has_name or _count(shared, old) != 1 or _count(shared, found) != 1:
-        return None
-    return run.new_start + block.old_start - run.old_start
+    """Return where a block's old words are, if the unchanged words around them prove it."""
+    for run in reversed(theirs.runs_holding(block.old_start, block.old_end)):
+        shared = old[run.old]
+        if _names(shared) and _count(shared, old) == _count(shared, found) == 1:
+            return run.new_start + block.old_start - run.old_start
+    return None
+
+
+def _collide(ours: Block, new: Sequence[str], theirs: Block, found: Sequence[str]) -> bool:
+    """Tell whether two changes overlap or touch. A new item of a list may touch another."""
+    if theirs.old_end < ours.old_start or ours.old_end < theirs.old_start:
+        return False
+    added, upstreams = new[ours.new], found[theirs.new]
+    if ours.old_start < ours.old_end or _names(added) & _names(upstreams):
+        return True
+    if theirs.old_start == theirs.old_end:
+        # Two new arguments each have a position to keep. The items of a CMake list do not.
+        return not (added[0] == upstreams[0] == ";" or added[-1] == upstreams[-1] == ";")
+    follows_their_item = theirs.old_end == ours.old_start and added[0] in _SEPARATORS
+    precedes_their_item = theirs.old_start == ours.old_start and added[-1] in _SEPARATORS
+    return not (follows_their_item or precedes_their_item)
+
+
+def _names(words: Sequence[str]) -> set[str]:
+    return {word for word in words if word[0].isalnum() or word[0] == "_"}
 
 
 def _binds_differently(
