@@ -76,10 +76,10 @@ def _functions(text, kind):
     return found
 
 
-def make_series(release, count, seed=0):
+def make_series(release, count, seed=0, files=BUSY_FILES):
     chance, series = random.Random(seed), []
     for number in range(count):
-        path = BUSY_FILES[number % len(BUSY_FILES)]
+        path = files[number % len(files)]
         kind = ("condition", "value", "insertion")[number % 3]
         function = chance.choice(sorted(_functions((release / path).read_text(), kind)))
         series.append(Patch(f"own-{number:02}", path, function, kind, chance.random()))

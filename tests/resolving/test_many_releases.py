@@ -6,7 +6,7 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.trees.opening import open_target
 from tests.releases import RELEASES, unpacked
-from tests.resolving.series import bump, import_series, make_series
+from tests.resolving.series import BUSY_FILES, bump, import_series, make_series
 
 
 def patched_files(patch_set, release):
@@ -17,14 +17,17 @@ def patched_files(patch_set, release):
 
 
 @pytest.mark.parametrize(
-    ("patches", "first", "last"),
-    [(2, "0.19.1", "0.26.0"), pytest.param(13, "0.20.0", "0.35.0", marks=pytest.mark.exhaustive)],
+    ("files", "first", "last"),
+    [
+        (BUSY_FILES[5:7], "0.19.1", "0.25.1"),
+        pytest.param(BUSY_FILES, "0.20.0", "0.35.0", marks=pytest.mark.exhaustive),
+    ],
 )
-def test_every_release_on_the_way_is_patched_from_the_final_set(tmp_path, patches, first, last):
+def test_every_release_on_the_way_is_patched_from_the_final_set(tmp_path, files, first, last):
     versions = RELEASES["vllm"]
     versions = versions[versions.index(first) : versions.index(last) + 1]
     releases = [unpacked("vllm", version) for version in versions]
-    series = make_series(releases[0], patches)
+    series = make_series(releases[0], len(files), files=files)
     patch_set = import_series(series, releases[0], tmp_path)
     stops, at_the_time = [], []
     for release in releases:
@@ -35,4 +38,4 @@ def test_every_release_on_the_way_is_patched_from_the_final_set(tmp_path, patche
     for release, expected in zip(releases, at_the_time, strict=True):
         assert patched_files(patch_set, release) == expected
         text = b"".join(change.after for change in expected.values()).decode()
-        assert [text.count(patch.mark) for patch in series] == [1] * patches
+        assert [text.count(patch.mark) for patch in series] == [1] * len(series)

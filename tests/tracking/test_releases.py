@@ -110,11 +110,12 @@ def test_a_compiled_fix_needs_an_sdist(run, server):
 @pytest.mark.parametrize("is_sorted", [True, False])
 def test_only_the_start_of_a_large_sorted_sdist_is_read(run, server, is_sorted):
     server.publish("1.0")
-    files = toy.sources() | {"docs/film.bin": BULK["toy/_C.so"], "PKG-INFO": "Version: 1.0\n"}
+    files = toy.sources() | {"docs/film.bin": BULK["toy/_C.so"].hex(), "PKG-INFO": "Version: 1.0\n"}
     paths = sorted(files, reverse=not is_sorted)
     server.files["toy-1.0.tar.gz"] = tar_bytes({f"toy-1.0/{path}": files[path] for path in paths})
     assert row(run("track", "toy", "--json"), "trap")["states"] == {"1.0": "needed"}
-    assert (server.sent < 200_000) == is_sorted
+    ranges = [headers["Range"] for headers in server.asked_for(".tar.gz")]
+    assert ranges == ["bytes=0-131071", *([] if is_sorted else [None])]
     server.requests.clear()
     run("track", "toy")
     assert not server.asked_for("/files/")
