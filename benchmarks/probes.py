@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
+from unittest.mock import patch
 
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import plan
@@ -40,18 +41,27 @@ def agrees(found):
     return found.state != "absent" or found.result != "reproduced"
 
 
-def pinned_triton(release, python):
-    """Return a folder with the Triton that the release gets, or "" if it pins no torch."""
-    metadata = next(release.glob("*.dist-info/METADATA"), release / "PKG-INFO")
-    torch = re.search(r"(?m)^Requires-Dist: torch==(\d+\.\d+)", metadata.read_text())
-    if not torch:
-        return ""
-    version = TRITON_OF_TORCH[torch[1]]
+def triton_folder(version, python):
     folder = cache_folder() / "probes" / f"triton-{version}"
     if not folder.exists():
         install = [python, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
         subprocess.run([*install, f"triton=={version}"], check=True)
-    return str(folder)
+    return folder
+
+
+def pinned_triton(release, python):
+    """Return the environment variables that select the Triton which the release gets."""
+    metadata = next(release.glob("*.dist-info/METADATA"), release / "PKG-INFO")
+    torch = re.search(r"(?m)^Requires-Dist: torch==(\d+\.\d+)", metadata.read_text())
+    if not torch:
+        return {}
+    version = TRITON_OF_TORCH[torch[1]]
+    variables = {"PYTHONPATH": str(triton_folder(version, python))}
+    if version == "3.5.1":
+        # Its own ptxas does not know SM121.
+        newer = triton_folder("3.6.0", python) / "triton/backends/nvidia/bin/ptxas-blackwell"
+        variables["TRITON_PTXAS_PATH"] = str(newer)
+    return variables
 
 
 def probe_release(release, patch_set, options, only):
@@ -67,8 +77,8 @@ def probe_release(release, patch_set, options, only):
     ]
     if not fixes:
         return []
-    os.environ["PYTHONPATH"] = pinned_triton(release, options.python)
-    return probe_plan(replace(planned, fixes=tuple(fixes)), patch_set, options).probes
+    with patch.dict(os.environ, pinned_triton(release, options.python)):
+        return probe_plan(replace(planned, fixes=tuple(fixes)), patch_set, options).probes
 
 
 def run(named=(), python=sys.executable, only=()):

@@ -152,9 +152,12 @@ def _describe(error: BaseException, package: str) -> str:
         missing = error.name.partition(".")[0]
         if missing != package:
             return f"It needs {missing}, which the interpreter lacks."
+    if "'sm_121a' is not defined" in str(error):
+        return "This Triton's ptxas does not know SM121. Set TRITON_PTXAS_PATH to a newer one."
+    lines = str(error).strip().splitlines() or [""]
     # Triton puts the kernel's source first, and the cause last.
-    last_line = str(error).strip().rpartition("\n")[2]
-    return f"It failed for another reason: {type(error).__name__}: {last_line[:300]}"
+    cause = lines[-1] if type(error).__name__ == "CompilationError" else lines[0]
+    return f"It failed for another reason: {type(error).__name__}: {cause[:300]}"
 
 
 def _outcome(result: str, detail: str) -> dict[str, Any]:
