@@ -24,6 +24,7 @@ CHANGES = {
         "fla-two-warps-sm12x": {"0.16.0": "needed"},
         "gdn-prefill-flashinfer": {"0.22.0": "needed", "0.30.0": "landed"},
         "maxsim-smem-sm12x": {"0.32.0": "needed"},
+        "memory-reserve-gb10": {"0.16.0": "needed"},
         "nvml-total-memory-gb10": {"0.16.0": "needed", "0.33.0": "landed"},
         "profile-free-memory-gb10": {"0.16.0": "needed"},
         "router-cublas-gate": {"0.17.0": "needed", "0.29.0": "landed"},
