@@ -2,10 +2,16 @@
 
 import sys
 
-from benchmarks import carry, commands, scale, track
+from benchmarks import bump, carry, commands, importing, scale, track
 from sm12x_patcher.errors import suggest
 
-OTHERS = {"track": track.run, "scale": scale.run, "carry": carry.run}
+OTHERS = {
+    "track": track.run,
+    "scale": scale.run,
+    "carry": carry.run,
+    "bump": bump.run,
+    "importing": importing.run,
+}
 JOBS = commands.COMMANDS | OTHERS
 
 names = sys.argv[1:] or [*commands.COMMANDS, "track"]
