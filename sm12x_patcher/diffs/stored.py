@@ -9,7 +9,6 @@ from pathlib import Path
 from packaging.version import Version
 
 from sm12x_patcher.diffs.model import FileDiff
-from sm12x_patcher.diffs.read import read_diff
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet
@@ -41,6 +40,8 @@ class StoredDiff:
 
     @cached_property
     def files(self) -> list[FileDiff]:
+        from sm12x_patcher.diffs.read import read_diff
+
         return read_diff(decode(self.data), str(self.path))
 
 

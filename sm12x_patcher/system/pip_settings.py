@@ -1,11 +1,8 @@
 """Reads pip's settings from where pip documents them; pip itself need not be installed."""
 
-import configparser
 import os
 import sys
 from pathlib import Path
-
-from platformdirs import PlatformDirs
 
 from sm12x_patcher.errors import Sm12xError
 
@@ -37,6 +34,8 @@ def pip_file(key: str) -> str | None:
 
 
 def _configured(key: str) -> str | None:
+    import configparser
+
     if value := os.environ.get("PIP_" + key.upper().replace("-", "_")):
         return value
     settings: dict[str, str] = {}
@@ -55,6 +54,8 @@ def _configured(key: str) -> str | None:
 
 def _files() -> list[Path]:
     """Return pip's configuration files. Later ones override earlier ones."""
+    from platformdirs import PlatformDirs
+
     named = os.environ.get("PIP_CONFIG_FILE", "")
     if named == os.devnull:
         return []

@@ -5,18 +5,23 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _lock = threading.Lock()
 
 
 @cache
-def _display() -> Progress:
-    name = TextColumn("{task.description}", markup=False)
-    columns = (name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+def _display() -> "Progress":
+    from rich import progress as bars
+    from rich.console import Console
+
+    name = bars.TextColumn("{task.description}", markup=False)
+    columns = (name, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn())
+    console = Console(stderr=True)
+    return bars.Progress(*columns, console=console, transient=True, redirect_stdout=False)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from sm12x_patcher.diagnosis.shadowing import shadowing_notices
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.patchset import Sets
 from sm12x_patcher.planning.model import Plan, State, combine, new_bytes
@@ -41,6 +40,8 @@ def status(
 
 
 def _add_check(part: TargetReport, context: Context, plan: Plan, strict: bool) -> None:
+    from sm12x_patcher.diagnosis.shadowing import shadowing_notices
+
     if needed := [fix.id for fix in part.fixes if fix.chosen and fix.state is State.NEEDED]:
         part.problems.append(f"Needed: {', '.join(needed)}. Run `sm12x apply`.")
     part.problems += omissions(context, plan, strict=strict)
