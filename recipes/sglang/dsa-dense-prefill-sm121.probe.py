@@ -1,0 +1,14 @@
+"""Asks SGLang whether this GPU has dense DSA prefill, and whether an option rules it out."""
+
+from sm12x_probe import Reproduced, gpu, load
+
+
+def probe():
+    dsa = load("sglang.srt.layers.attention.dsa_backend", having="_supports_dsa_mha_one_shot")
+    if not dsa._supports_dsa_mha_one_shot(gpu.sm):
+        raise Reproduced("SGLang has no dense prefill for this GPU.")
+    if dsa._dsa_mha_one_shot_runtime_options_supported(
+        device_sm=gpu.sm, return_indexer_topk=True, skip_softmax_prefill_threshold_scale_factor=None
+    ):
+        raise Reproduced("SGLang takes dense prefill even when the indexer's result is wanted.")
+    return "SGLang takes dense prefill, unless the indexer's result is wanted."
