@@ -10,7 +10,6 @@ from typing import NamedTuple
 from sm12x_patcher.diffs.stored import STACKED
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
-from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.layers import BUNDLED_NAME
 from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets, writable_root
 from sm12x_patcher.planning import landings
@@ -153,17 +152,15 @@ class _Move:
                 problems.append(f"{fix.id}: only its diff still fits. {fix_plan.reason}")
         if stacked is not None and fix_plan.changes and not stacked.changes:
             problems.append(f"{fix.id}, beside the default fixes: {stacked.reason}")
-        self._note_landing(fix_plan, row)
-        if fix.imported:
-            self._remember_landing(planned, row)
+        remembered_in = self._remember_landing(planned) if fix.imported else None
+        if not self.recorder.is_patched(planned):
+            self._note_landing(fix_plan, row, remembered_in)
 
-    def _note_landing(self, fix_plan: FixPlan, row: RebasedFix) -> None:
+    def _note_landing(self, fix_plan: FixPlan, row: RebasedFix, remembered_in: str | None) -> None:
         fix = fix_plan.fix
-        keys = landing_keys(fix_plan, self.target.version, self.report.new)
+        keys = landing_keys(fix_plan, remembered_in or self.target.version, self.report.new)
         if not keys:
             return
-        if landings.is_remembered(fix_plan.reason):
-            keys["landed_in"] = self._remembered_release(fix)
         row.landed_in = keys["landed_in"]
         if fix_plan.state is State.NEEDED:
             self.report.notices.append(
@@ -175,17 +172,13 @@ class _Move:
         if recipe == self.patch_set.root / path:
             self.files[path] = with_keys(recipe.read_bytes(), keys)
 
-    def _remembered_release(self, fix: Fix) -> str | None:
-        known = landings.read_landings(self.patch_set, self.target.engine, fix)
-        landing = landings.landing_at(known, self.target.version)
-        return landing.release if landing else None
-
-    def _remember_landing(self, fix_plan: FixPlan, row: RebasedFix) -> None:
+    def _remember_landing(self, fix_plan: FixPlan) -> str | None:
+        """Record what the target shows. Return the release since which the fix has landed."""
         updated = self.recorder.updated(fix_plan)
         engine = self.target.engine
         self.files |= landings.landing_files(self.patch_set, engine, fix_plan.fix, updated)
-        if landing := landings.landing_at(updated, self.target.version):
-            row.landed_in = landing.release
+        landing = landings.landing_at(updated, self.target.version)
+        return landing.release if landing else None
 
 
 class _PlansToStore(NamedTuple):

@@ -1,6 +1,7 @@
 """Moves a fork made by `apply --commit` to a new base, on a new branch."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -91,6 +92,10 @@ def rebase_fork(
         replay.start(old_base.commit, tip, commands)
         report.problems += replay.problems()
         report.changed = True
+        if stop := replay.stopped_at():
+            for row in report.fixes:
+                if row.id == stop.fix:
+                    row.command = shlex.join(["sm12x", "resolve", "--continue", str(root)])
     return report
 
 

@@ -32,6 +32,8 @@ _LAST_COMMAND = f'exec test -n "${_DRIVING}" || {shlex.quote(sys.executable)} -P
 _SETTINGS = {
     "rebase.updateRefs": "false",
     "rebase.missingCommitsCheck": "ignore",
+    # A conflict that git had staged by itself would pass for a failure.
+    "rerere.autoUpdate": "false",
     "merge.conflictStyle": "diff3",
 }
 

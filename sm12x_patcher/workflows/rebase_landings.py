@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from sm12x_patcher.diffs.stored import stored_diffs
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning import landings
@@ -54,6 +55,13 @@ class LandingRecorder:
             self.doubted.append(fix.id)
             return known
         return landings.with_landing(known, landings.describe_landing(self.patch_set, target, fix))
+
+    def is_patched(self, fix_plan: FixPlan) -> bool:
+        """Tell whether a doubted landing is surely not that of the release itself."""
+        if fix_plan.fix.id not in self.doubted:
+            return False
+        diffs = stored_diffs(self.patch_set, self.target.engine, fix_plan.fix)
+        return self._release is not None or any(diff.base == self.target.version for diff in diffs)
 
     def _is_upstreams(self, paths: list[str]) -> bool:
         """Tell whether these files are as upstream released them.

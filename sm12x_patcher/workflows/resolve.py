@@ -21,6 +21,7 @@ from sm12x_patcher.planning.partial_fix import (
 )
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.text import decode, encode, newline_of, split_bom, split_lines, with_newline
+from sm12x_patcher.trees.recorded import same_release
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows import resolve_fork
 from sm12x_patcher.workflows.rebase_target import open_onto, pin_and_base
@@ -93,6 +94,9 @@ def resolve(
         contents.setdefault(path, target.tree.read(path))
 
     report = job.report("started")
+    is_edit = fix_plan.state is State.NEEDED and bool(fix_plan.fix.imported)
+    if is_edit:
+        report.base = _base_to_edit(job) or report.base
     before = {target.real_path(path): target.tree.read(path) for path in contents}
     note = WorkNote(
         format=1,
@@ -102,7 +106,7 @@ def resolve(
         onto=_lasting_name(onto, target),
         version=target.version,
         base=report.base,
-        is_edit=fix_plan.state is State.NEEDED and fix_plan.fix.imported > 0,
+        is_edit=is_edit,
         folder_existed=work.exists(),
         before={path: None if data is None else decode(data) for path, data in before.items()},
         stand_ins=[
@@ -226,6 +230,13 @@ def _refuse_if_nothing_to_resolve(job: _Job) -> None:
         )
 
 
+def _base_to_edit(job: _Job) -> str | None:
+    """Return the fix's diff for this very release, which would win over one for a commit of it."""
+    diffs = stored_diffs(job.patch_set, job.target.engine, job.fix_plan.fix)
+    bases = [diff.base for diff in suited_to(diffs, job.target.version)]
+    return bases[0] if bases and same_release(bases[0], job.target.version) else None
+
+
 def _lasting_name(onto: str | Path | None, target: Target) -> str:
     """Return a name that opens the same target later, from any folder."""
     if onto is not None and os.path.exists(onto):
@@ -253,6 +264,7 @@ def _at_markers(hunks: list[OpenHunk], written: dict[str, bytes], label: str) ->
 
 def _store_edit(job: _Job, note: WorkNote, edited: dict[str, bytes | None]) -> ResolveReport:
     target, fix, report = job.before, job.fix_plan.fix, job.report("stored")
+    report.base = note.base
     changes = {}
     for real_path, after in edited.items():
         path = target.tree_path(real_path)

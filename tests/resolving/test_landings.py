@@ -54,6 +54,7 @@ def test_nothing_is_learned_from_a_folder_that_lost_its_receipt(run, publish, re
     assert "may have been patched" in said(run("rebase", "toy", "--onto", patched))
     run("rebase", "toy", "--onto", commit(patched, {}, "Patched"))
     assert not (patch_set / LANDINGS).exists()
+    assert run("drop", "--landed", "--json").json["dropped"] == []
     run("rebase", "toy", "--onto", release("3.0", MINE))
     assert 'release = "3.0"' in (patch_set / LANDINGS).read_text()
 

@@ -17,6 +17,7 @@ from sm12x_patcher.writing.transaction import Folder
 from tests.resolving.tiles import BASE, CLASHING, MINE, RESOLVED, take_patched_side
 from tests.support import toy
 from tests.support.folders import edit, snapshot, write
+from tests.support.git import commit
 from tests.support.project import diff
 from tests.support.reports import said, states
 
@@ -127,6 +128,20 @@ def test_an_edit_is_never_undone_by_an_older_diff(run, release, work, fix_on):
     run("resolve", "--continue", work)
     assert "rows * 2" in patched(run, release("2.0", BASE))
     assert fix_on(release("3.0", BASE.replace("count * rows", "count")))["state"] == "drifted"
+
+
+def test_an_edit_on_a_checkout_past_the_release_takes_effect(run, release, work):
+    onto = commit(release("1.0+mine", BASE), {})
+    run("resolve", "mine", "--onto", onto, "-o", work)
+    run("resolve", "--continue", write(work, {"toy/tile.py": RESOLVED}))
+    assert patched(run, onto) == RESOLVED
+
+
+def test_a_close_variant_is_shown_between_markers(run, release, work):
+    variant = MINE.replace("    return min", "    size = rows\n    return min")
+    run("resolve", "mine", "--onto", release("2.0", variant), "-o", work)
+    take_patched_side(work / "toy/tile.py")
+    assert (work / "toy/tile.py").read_text() == MINE
 
 
 def test_a_fix_waits_for_the_one_that_it_builds_on(run, release, work, tmp_path):
