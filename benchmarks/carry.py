@@ -1,4 +1,4 @@
-"""Imported diffs on other releases, beside `git apply`, `patch` and `git merge-file`.
+"""Imported diffs on other releases, beside `git apply`, `patch`, `git merge-file` and wiggle.
 
 `python -m benchmarks.carry SEED` draws other upstream changes.
 """
@@ -10,12 +10,13 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import carry_bundled, carry_upstream
-from benchmarks.carry_tools import OURS, TOOLS, Answer, Referee, in_memory, take_in
+from benchmarks import carry_bundled, carry_files, carry_upstream
+from benchmarks.carry_tools import OURS, TOOLS, Answer, Referee, on_disk, take_in
 
 CHANGES = 120
+FILES = 200
 # Change it after tuning the carrying code on these cases, so that the figures stay a fair test.
-SEED = 102
+SEED = 104
 _RIGHT = ("carried", "landed", "refused")
 _WRONG = ("misplaced", "broken", "needless", "false landing")
 
@@ -23,6 +24,7 @@ _WRONG = ("misplaced", "broken", "needless", "false landing")
 def run(seed: int = SEED) -> None:
     bundled = [(diff, carry_bundled) for diff in carry_bundled.oldest_diffs()]
     upstream = [(diff, carry_upstream) for diff in islice(carry_upstream.changes(seed), CHANGES)]
+    upstream += [(diff, carry_files) for diff in islice(carry_files.changes(seed), FILES)]
     print(f"{len(bundled)} bundled fixes, and {len(upstream)} upstream changes from seed {seed}.")
     by_release = defaultdict(list)
     tables: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -33,7 +35,7 @@ def run(seed: int = SEED) -> None:
             for version in kind.releases(diff):
                 by_release[diff.engine, version].append((diff, kind))
         for release, cases in by_release.items():
-            target = in_memory(*release)
+            target = on_disk(*release)
             for diff, kind in cases:
                 referee = kind.referee(diff, target)
                 for name, tool in TOOLS.items():

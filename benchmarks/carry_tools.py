@@ -5,8 +5,8 @@ import os
 import re
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from sm12x_patcher.planning.model import State
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.trees.tree import MemoryTree
 from sm12x_patcher.workflows.importing import import_diffs
 from tests.releases import unpacked
 
@@ -57,13 +56,6 @@ class Referee(NamedTuple):
 @cache
 def on_disk(engine: str, version: str) -> Target:
     return open_target(unpacked(engine, version), PatchSet(), engine=engine)
-
-
-@lru_cache(maxsize=2)
-def in_memory(engine: str, version: str) -> Target:
-    target = on_disk(engine, version)
-    paths = (path for path in target.tree.paths(engine) if path.endswith(".py"))
-    return replace(target, tree=MemoryTree({path: target.tree.read(path) or b"" for path in paths}))
 
 
 def take_in(diff: Diff, scratch: Path) -> None:

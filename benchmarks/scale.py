@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks import carry_scale
 from benchmarks.timing import SM12X, measure
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.trees import limits
@@ -18,7 +19,7 @@ from sm12x_patcher.trees.index import Index
 
 
 def enlarge(release: Path, folder: Path, times: int) -> None:
-    """A tree, an sdist and a wheel in which each top folder holds further copies of itself."""
+    """Make a tree, an sdist and a wheel in which each top folder holds further copies of itself."""
     tree = shutil.copytree(release, folder / "tree", copy_function=os.link)
     for top in filter(Path.is_dir, release.iterdir()):
         for number in range(1, times):
@@ -42,6 +43,7 @@ def figures(folder: Path) -> dict[str, tuple[float, float]]:
 
 
 def refusal(path: Path, members: int, size: int) -> float:
+    """Return the seconds until an archive with these members is refused."""
     header = tarfile.TarInfo("member")
     header.size = size
     path.write_bytes(gzip.compress(header.tobuf(tarfile.GNU_FORMAT) * members, 1))
@@ -69,4 +71,5 @@ def run() -> None:
             print("| {} | {:.2f} | {:.2f} | {:.0f} | {:.0f} |".format(job, *seconds, *peaks))
         huge = refusal(scratch / "huge.tar.gz", 1, 1 << 40)
         many = refusal(scratch / "many.tar.gz", 2 * limits.MAX_MEMBERS, 0)
-        print(f"\nRefused: a 1 TiB member in {huge:.3f} s, too many members in {many:.1f} s.")
+        print(f"\nRefused: a 1 TiB member in {huge:.3f} s, too many members in {many:.1f} s.\n")
+    carry_scale.run()
