@@ -224,6 +224,7 @@ class ImportSeries:
             entry.id
             for entry in self._entries
             if uses_names_of(new.names, entry.names, self.target.tree)
+            or _rewrites_lines_of(new, entry)
             or not entry.patch.paths.isdisjoint(present)
         }
         code_paths = {path for path in new.patch.paths if not is_test_or_doc(path)}
@@ -292,6 +293,18 @@ class ImportSeries:
         except Drift:
             return False
         return True
+
+
+def _rewrites_lines_of(new: SeriesEntry, earlier: SeriesEntry) -> bool:
+    """Tell whether a fix removes a line of code that only an earlier one put in its file."""
+    for one, other in _same_files(new, earlier):
+        if not is_test_or_doc(one.file.path):
+            rewritten = set(one.file.lines("-")) & set(other.file.lines("+"))
+            # A line that only moves, or gets another indent, is neither added nor removed.
+            kept = other.before + "".join(one.file.lines("+"))
+            if any(line.strip() not in kept for line in rewritten):
+                return True
+    return False
 
 
 def _shares_text(new: SeriesEntry, earlier: SeriesEntry) -> bool:

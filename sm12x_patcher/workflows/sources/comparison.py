@@ -10,20 +10,21 @@ from sm12x_patcher.diffs.series import MAX_DIFF_BYTES, Submission, some_of
 from sm12x_patcher.text import fingerprint
 from sm12x_patcher.trees.tree import Tree
 
-_BUILD_PRODUCT = re.compile(
-    r"(.*/)?(__pycache__|\.\w+_cache|[^/]+\.(egg-info|dist-info))/|(build|dist|\.deps|\.git|\.sm12x)/"
-    r"|.*(\.(py[co]|orig|rej|bak|swp|o|nbi|nbc)|~)$|(.*/)?(\.DS_Store|PKG-INFO)$"
-)
-_BINARY_SUFFIX = re.compile(r".*\.(so(\.\d+)*|a|cubin|fatbin|dll|dylib|pyd)$")
+_BUILD_FOLDERS = ("build/", "dist/", ".deps/", ".git/", ".sm12x/")
+_CACHE_FOLDER = re.compile(r"(__pycache__|\.\w+_cache|\.egg-info|\.dist-info)/")
+_LITTER = (".pyc", ".pyo", ".orig", ".rej", ".bak", ".swp", ".o", ".nbi", ".nbc", "~", ".DS_Store")
+_BINARY_SUFFIX = re.compile(r"\.(so(\.\d+)*|a|cubin|fatbin|dll|dylib|pyd)$")
 
 
 def is_build_product(path: str) -> bool:
     """Tell whether a file is a cache, a backup or the like, by its name."""
-    return bool(_BUILD_PRODUCT.match(path))
+    if path.startswith(_BUILD_FOLDERS) or path.endswith(_LITTER) or path == "PKG-INFO":
+        return True
+    return bool(_CACHE_FOLDER.search(path))
 
 
 def is_library(path: str) -> bool:
-    return bool(_BINARY_SUFFIX.match(path))
+    return bool(_BINARY_SUFFIX.search(path))
 
 
 def with_differences(

@@ -12,7 +12,7 @@ from sm12x_patcher.diffs.series import Submission, some_of
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice
 from sm12x_patcher.patchsets.fix import Fix
-from sm12x_patcher.planning.model import State, combine, new_bytes
+from sm12x_patcher.planning.model import FixPlan, State, combine, new_bytes
 from sm12x_patcher.system.git import Repository, ask_git
 from sm12x_patcher.text import decode
 from sm12x_patcher.trees.archives import ZipTree, open_archive
@@ -31,7 +31,7 @@ from sm12x_patcher.workflows.sources.comparison import (
     is_library,
     with_differences,
 )
-from sm12x_patcher.workflows.sources.unchanged import differing_paths, is_edited
+from sm12x_patcher.workflows.sources.unchanged import PartlyUnpacked, differing_paths, is_edited
 
 NAME = "tree-edits"
 
@@ -57,9 +57,23 @@ def read_tree(
                 )
                 found[name] = replace(submission, problems=[problem])
             continue
+        in_base, in_tree = (
+            _compared_paths(one, base.target, edited) for one in (base.target, edited)
+        )
+        changed = differing_paths(in_base & in_tree, base.target, edited, wheel)
+        same = (in_base & in_tree) - changed
+        if wheel and edited.root:
+            unpacked = PartlyUnpacked(base.target.tree, edited.tree, same)
+            base = Base(replace(base.target, tree=unpacked))
         bases.opened[name] = base
+        new, unsure = _new_files(in_tree - in_base, in_base, base.target, edited)
+        if unsure:
+            notice = f"Left out, as a build or packaging made them: {some_of(sorted(unsure))}."
+            submission = replace(submission, notices=[notice])
+        paths = changed | new | _deleted_files(in_base - in_tree, base.target, edited)
         fixes = [fix for fix in sets.fixes(edited.engine) if not is_replaced(fix)]
-        found[name] = _edits(submission, base.target, edited, wheel, sets, fixes)
+        steps = sets.planned(base.target, _fixes_in(edited, paths, sets, fixes))
+        found[name] = _beyond(steps, submission, base.target, edited, paths)
     return found
 
 
@@ -151,36 +165,22 @@ def _same_wheel(
     return Base(target), tree if isinstance(tree, ZipTree) else None
 
 
-def _edits(
-    submission: Submission,
-    base: Target,
-    edited: Target,
-    wheel: ZipTree | None,
-    sets: Sets,
-    fixes: Sequence[Fix],
+def _beyond(
+    steps: Sequence[FixPlan], submission: Submission, base: Target, edited: Target, paths: set[str]
 ) -> Submission:
-    """Return what the tree has beyond its base and the fixes of the sets."""
-    in_base, in_tree = (
-        {path for path in one.tree.paths() if _is_compared(path, base, edited)}
-        for one in (base, edited)
-    )
-    changed = differing_paths(in_base & in_tree, base, edited, wheel)
-    new, unsure = _new_files(in_tree - in_base, in_base, base, edited)
-    paths = changed | new | _deleted_files(in_base - in_tree, base, edited)
-    notices = []
-    if unsure:
-        notices.append(f"Left out, as a build or packaging made them: {some_of(sorted(unsure))}.")
-    if steps := sets.planned(base, _fixes_in(edited, paths, sets, fixes)):
-        changes = new_bytes(combine(step.changes for step in steps))
-        base, paths = (
-            base.changed(changes),
-            paths | {p for p in changes if _is_compared(p, base, edited)},
-        )
-        names = some_of([step.fix.id for step in steps])
-        notices.append(f"Left out, as the set has them: the edits of {names}.")
+    """Return the submission with what the tree has in these files beyond its base and `steps`."""
+    changes = new_bytes(combine(step.changes for step in steps))
     modes = {path: bit for step in steps for path, bit in step.executable.items()}
-    submission = replace(submission, notices=notices)
-    return with_differences(submission, base.tree, edited.tree, paths, modes)
+    if steps:
+        names = some_of([step.fix.id for step in steps])
+        notice = f"Left out, as the set has them: the edits of {names}."
+        submission = replace(submission, notices=[*submission.notices, notice])
+    paths = paths | {path for path in changes if _is_compared(path, base, edited)}
+    return with_differences(submission, base.changed(changes).tree, edited.tree, paths, modes)
+
+
+def _compared_paths(target: Target, base: Target, edited: Target) -> set[str]:
+    return {path for path in target.tree.paths() if _is_compared(path, base, edited)}
 
 
 def _is_compared(path: str, base: Target, edited: Target) -> bool:

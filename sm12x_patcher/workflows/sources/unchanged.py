@@ -14,10 +14,27 @@ from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.trees.archives import ZipTree
 from sm12x_patcher.trees.install_records import InstallRecord, installed_layout
 from sm12x_patcher.trees.target import Target
+from sm12x_patcher.trees.tree import Tree
 from sm12x_patcher.workflows.sources.comparison import is_build_product, is_library
 
 # From this size on, a checksum is worth a thread.
 _LARGE = 1 << 20
+
+
+class PartlyUnpacked(Tree):
+    """A wheel whose unchanged files are read from an install, which is several times quicker."""
+
+    def __init__(self, wheel: Tree, install: Tree, unchanged: Collection[str]) -> None:
+        self._wheel, self._install, self._unchanged = wheel, install, unchanged
+
+    def paths(self, folder: str = "") -> list[str]:
+        return self._wheel.paths(folder)
+
+    def read(self, path: str) -> bytes | None:
+        return (self._install if path in self._unchanged else self._wheel).read(path)
+
+    def is_executable(self, path: str) -> bool:
+        return self._wheel.is_executable(path)
 
 
 def differing_paths(
