@@ -28,6 +28,7 @@ from sm12x_patcher.workflows.import_sets import Base
 
 AUTO = "auto"
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_VERSION = re.compile(r"v?\d+\.\d[\w.+!]*(?<!\.whl)(?<!\.gz)")
 _RELEASE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:==\s*(.*?))?\s*")
 
 
@@ -54,7 +55,9 @@ class Bases:
         self.releases: dict[str, str | None] = {}
         # The wheel that each base was read from, where it is a local file.
         self.wheels: dict[str, Path] = {}
+        # A commit or a bare version, which is that of the engine that the diffs turn out to be for.
         self.revision: str | None = None
+        self.version: str | None = None
         # The engines that --engine stands for.
         self.asked_for: list[Engine] = []
         self.origin: Origin | None = None
@@ -71,13 +74,17 @@ class Bases:
         for spec in specs:
             if isinstance(spec, Path) or os.path.exists(spec):
                 self._take_path(Path(spec), name if len(specs) == 1 else None, paths)
-            elif self.is_revision(spec) and self.revision is None:
+            elif not (self.is_revision(spec) or _VERSION.fullmatch(spec)):
+                self._take_release(spec, name)
+            elif self.revision or self.version:
+                raise Sm12xError(f"--base {spec} does not say whose it is. Write NAME==VERSION.")
+            elif self.is_revision(spec):
                 self.revision = spec
             else:
-                self._take_release(spec, name)
+                self.version = _valid_version(spec)
         if name and not self.asked_for:
             self.asked_for = self._learn(name)
-        if self.asked_for and self.named and not self.revision:
+        if self.asked_for and self.named and not (self.revision or self.version):
             asked = {engine.name for engine in self.asked_for}
             if asked.isdisjoint(engine.name for engine in self.named):
                 others = " and ".join(engine.name for engine in self.named)
@@ -87,7 +94,7 @@ class Bases:
         """Tell whether a --base names a commit or, given a repository, a tag or a branch."""
         if isinstance(spec, Path) or spec == AUTO or os.path.exists(spec) or "==" in spec:
             return False
-        has_repository = bool(self._repo or self._url)
+        has_repository = bool(self._repo or self._url) and not re.match(r"\d+\.\d", spec)
         return bool(_COMMIT.fullmatch(spec)) or (has_repository and not self.engines.find(spec))
 
     def _take_path(self, path: Path, name: str | None, paths: Collection[str]) -> None:
@@ -117,8 +124,8 @@ class Bases:
                 f"--base '{name}' is neither a path, a commit nor an engine. "
                 f"{suggest(name, self.engines.by_name)} For another package, write NAME==VERSION."
             )
-        if version is not None and layout.parse_version(version) is None:
-            raise Sm12xError(f"'{version}' is not a version. Write it as in {name}==1.2.0.")
+        if version is not None:
+            version = _valid_version(version)
         engines = self.engines.learn_from_index(name, version)
         if is_asked_for:
             self.asked_for = engines
@@ -136,7 +143,7 @@ class Bases:
             return [known]
         origin = self._revision_origin(None) if self.revision else self.origin
         if origin is None:
-            return self.engines.learn_from_index(name, None)
+            return self.engines.learn_from_index(name, self.version)
         tree = GitTree(origin.repository, origin.commit)
         return self.engines.learn_from_tree(tree, [], name, origin.commit[:12])
 
@@ -155,7 +162,10 @@ class Bases:
     def _open(self, engine: Engine, submissions: Sequence[Submission]) -> Base:
         if engine.name in self.releases:
             return self._release(engine, self.releases[engine.name], submissions)
-        if self.revision and (engine in self.asked_for or not self.asked_for):
+        is_meant = engine in self.asked_for or not self.asked_for
+        if self.version and is_meant:
+            return self._release(engine, self.version, submissions)
+        if self.revision and is_meant:
             return self.at_revision(engine, self.revision)
         own_commit = _at_commit(engine, self.origin) if self.origin else None
         if own_commit and not own_commit.commit:
@@ -225,6 +235,12 @@ class Bases:
             where = self._repo or without_credentials(url)
             raise Sm12xError(f"{where} has no branch, tag or commit '{revision}'. Check --base.")
         return Origin(repository, commit)
+
+
+def _valid_version(text: str) -> str:
+    if (version := layout.parse_version(text)) is None:
+        raise Sm12xError(f"'{text}' is not a version. Write it as in --base vllm==0.25.0.")
+    return str(version)
 
 
 def open_repository(folder: Path) -> Repository:

@@ -194,7 +194,7 @@ def _capture(request: Request, bases: Bases, new_files: NewFiles) -> list[Draft]
         targets = _targets_to_run_on(bases, new_files.sets, new_files.settings, is_replaced)
         for target in targets.values():
             new_files.check_id(target.engine, fix_id)
-        found = script.run_on_copy(request.run or "", targets)
+        found = script.run_on_copy(request.run or "", targets, bases.listing_of)
     bases.notices += [notice for one in found.values() for notice in one.notices]
     halves = {name: replace(one, notices=()) for name, one in found.items() if one.files}
     drafts = [Draft(fix_id, problems=list(one.problems)) for one in found.values() if one.problems]
@@ -224,7 +224,9 @@ def _targets_to_run_on(
     bases: Bases, sets: Sets, settings: Settings, is_replaced: Callable[[Fix], bool]
 ) -> dict[str, Target]:
     """Return each base with the set's earlier diffs on it, as a script in a Dockerfile finds it."""
-    engines = bases.named or (bases.asked_for or sets.own_engines if bases.revision else [])
+    engines = bases.named
+    if not engines and (bases.revision or bases.version):
+        engines = bases.asked_for or sets.own_engines
     if not engines:
         raise Sm12xError("--run needs to know what to run on. Give --base, as in vllm==0.25.0.")
     targets = {}

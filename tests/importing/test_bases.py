@@ -24,6 +24,8 @@ def test_auto_takes_the_release_that_fits_and_the_index_line_decides_a_tie(toy, 
         toy.set = tmp_path / f"set-{source}"
         result = toy.run("import", tmp_path / source, "--engine", "toy")
         assert f"The base is toy {version}" in result.err
+    named = toy.run("import", tmp_path / "plain.patch", "--base", "1.0", "--replace", "--opt-in")
+    assert "Imported on toy 1.0" in named.out
 
 
 def test_auto_with_no_release_that_fits_says_so(toy, server, tmp_path):

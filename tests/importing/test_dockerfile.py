@@ -63,11 +63,14 @@ def context(tmp_path):
     return write(folder, files)
 
 
-@pytest.mark.parametrize("way", ["step by step", "from the finished image"])
+@pytest.mark.parametrize(
+    "way", ["step by step", pytest.param("from the image", marks=pytest.mark.exhaustive)]
+)
 def test_one_set_gives_the_bytes_of_the_dockerfile(way, sm12x, context, tmp_path):
     image, fresh = tmp_path / "image/site-packages", tmp_path / "fresh/site-packages"
+    wheel = releases.archive("sglang", "0.5.8")
     for site in (image, fresh):
-        unpack(releases.archive("sglang", "0.5.8"), site)
+        unpack(wheel, site)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     places = {"SITE": str(image), "CONTEXT": str(context), "PATH": path}
     subprocess.run(["sh", "-ec", DOCKERFILE], env=os.environ | places, check=True)
@@ -88,5 +91,5 @@ def test_one_set_gives_the_bytes_of_the_dockerfile(way, sm12x, context, tmp_path
 
     assert sm12x("apply", fresh, *own).code == 0
     assert package(contents(fresh)) == wanted
-    assert sm12x("wheel", RELEASE, "-o", tmp_path / "dist", *own).code == 0
+    assert sm12x("wheel", wheel, "-o", tmp_path / "dist", *own).code == 0
     assert package(read_sound(next((tmp_path / "dist").glob("*.whl")))) == wanted

@@ -51,6 +51,8 @@ def test_a_distribution_without_code_leads_to_the_part_that_has_the_file(toy, tm
         toy.set = tmp_path / f"set{number}"
         options = ["--base", base, "--engine", "acme-dsl", "--index-url", index, "--json"]
         assert toy.run("import", patch, *options).json["engine"] == "acme-dsl-core"
+        fixes = toy.run("import", "--run", f"echo 1 >> {DEEP}/tile.py", *options).json["fixes"]
+        assert [fix["engine"] for fix in fixes] == ["acme-dsl-core"]
 
 
 def test_a_file_that_only_the_wheel_has_is_found_in_its_release(toy, tmp_path):

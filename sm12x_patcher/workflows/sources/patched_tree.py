@@ -41,6 +41,8 @@ def read_tree(
 ) -> dict[str, Submission]:
     """Return the edits to each engine in a tree. That of one with no base has `problems`."""
     found = {}
+    # A new file in a namespace folder goes to only one of the distributions that share it.
+    taken: set[str] = set()
     for edited in _edited_targets(path, bases):
         name = edited.engine.name
         submission = Submission(str(path), NAME, title=f"Make the edits found in {name}")
@@ -66,7 +68,8 @@ def read_tree(
             unpacked = PartlyUnpacked(base.target.tree, edited.tree, same)
             base = Base(replace(base.target, tree=unpacked))
         bases.opened[name] = base
-        new, unsure = _new_files(in_tree - in_base, in_base, base.target, edited)
+        new, unsure = _new_files(in_tree - in_base - taken, in_base, base.target, edited)
+        taken |= new
         if unsure:
             notice = f"Left out, as a build or packaging made them: {some_of(sorted(unsure))}."
             submission = replace(submission, notices=[notice])
@@ -110,8 +113,8 @@ def _base_of(edited: Target, bases: Bases) -> tuple[Base, ZipTree | None]:
         return bases.opened[engine.name], ZipTree(wheel, wheel.name)
     if engine.name in bases.opened or bases.revision:
         return bases.base_for(engine), None
-    if engine.name in bases.releases:
-        return _release(edited, bases.releases[engine.name], bases)
+    if engine.name in bases.releases or bases.version:
+        return _release(edited, bases.releases.get(engine.name, bases.version), bases)
     if (stated := parse_version(edited.version or "")) is None:
         raise Sm12xError("It states no version.")
     wheel_tree = None

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sm12x_patcher.diffs.series import Submission, some_of
 from sm12x_patcher.errors import Sm12xError
+from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.system import process
 from sm12x_patcher.system.credentials import without_credentials
 from sm12x_patcher.trees.folder import FolderTree
@@ -25,13 +26,24 @@ def name_of(command: str) -> str:
     return script[1] if script else "".join(command.split()[:1]).rpartition("/")[2]
 
 
-def run_on_copy(command: str, targets: Mapping[str, Target]) -> dict[str, Submission]:
+def run_on_copy(
+    command: str, targets: Mapping[str, Target], listing_of: Callable[[Engine], Collection[str]]
+) -> dict[str, Submission]:
     """Return what the command changes in each of the engines, which lie in one folder for it."""
+
+    def owner_of(real_path: str) -> Target | None:
+        takers = [one for one in targets.values() if _takes(one, real_path)]
+        if len(takers) > 1:
+            # Distributions that share a namespace folder each have a list of their own files.
+            takers = [one for one in takers if real_path in listing_of(one.engine)] or takers
+        return takers[0] if takers else None
+
     with TemporaryDirectory(prefix="sm12x-run-") as scratch:
         copy = Path(scratch, "copy")
         try:
             for target in targets.values():
-                _write_copy(target, copy)
+                paths = [p for p in target.tree.paths() if owner_of(target.real_path(p)) is target]
+                _write_copy(target, paths, copy)
         except OSError as error:
             raise Sm12xError(
                 f"Cannot copy the base to {scratch}: {error.strerror}. Set TMPDIR to another place."
@@ -44,8 +56,11 @@ def run_on_copy(command: str, targets: Mapping[str, Target]) -> dict[str, Submis
             for path in {*stamps, *tree.paths()}
             if stamps.get(path) != _stamp(copy / path) and not is_build_product(path)
         ]
-        found = {name: _changes(command, target, tree, touched) for name, target in targets.items()}
-    strays = [path for path in touched if not any(_takes(one, path) for one in targets.values())]
+        found = {
+            name: _changes(command, target, tree, [p for p in touched if owner_of(p) is target])
+            for name, target in targets.items()
+        }
+    strays = [path for path in touched if owner_of(path) is None]
     if strays:
         raise Sm12xError(
             f"The command wrote {some_of(sorted(strays))} outside the package, where no fix can "
@@ -64,8 +79,7 @@ def run_on_copy(command: str, targets: Mapping[str, Target]) -> dict[str, Submis
     }
 
 
-def _write_copy(target: Target, copy: Path) -> None:
-    paths = target.tree.paths()
+def _write_copy(target: Target, paths: list[str], copy: Path) -> None:
     target.tree.prefetch(paths)
     for path in paths:
         file = copy / target.real_path(path)
@@ -129,5 +143,5 @@ def _changes(command: str, target: Target, copy: FolderTree, touched: list[str])
         message=f"What this command changed:\n{without_credentials(command)}",
     )
     view = PackageView(copy, target.engine, target.prefix, target.installs)
-    paths = [target.tree_path(path) for path in touched if _takes(target, path)]
+    paths = [target.tree_path(path) for path in touched]
     return with_differences(submission, target.tree, view, paths)
