@@ -165,12 +165,13 @@ def _imports(path: str, code: str) -> dict[Import, int]:
     for statement in _IMPORT.finditer(code):
         origin, items = statement.groups()
         for name in re.findall(r"(?:^|[,(])\s*(\w[\w.]*|\*)", items):
-            found = Import(_absolute(path, origin), name) if origin else Import(name)
+            found = Import(absolute_name(path, origin), name) if origin else Import(name)
             imports.setdefault(found, statement.start())
     return imports
 
 
-def _absolute(path: str, origin: str) -> str:
+def absolute_name(path: str, origin: str) -> str:
+    """Return the module that `from ORIGIN import` means in a file."""
     module = origin.lstrip(".")
     levels = len(origin) - len(module)
     package = path.split("/")[:-levels] if levels else []

@@ -12,6 +12,10 @@ from sm12x_patcher.text import decode, parse_python
 from sm12x_patcher.trees.tree import Overlay, Tree
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# An import, with its indentation and its module.
+_IMPORT_LINE = re.compile(
+    rb"\n(?:\xef\xbb\xbf)?[ \t]*(?:from \S+ )?import (?:\([^)]*|(?:\\\r?\n|.)*)"
+)
 _UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -27,11 +31,17 @@ def check_changes(changes: Mapping[str, bytes | None], tree: Tree) -> None:
             raise Drift("the result is refused", subject=reasons[0] or "", places=[(path, 1)])
     after = Overlay(tree, changes)
     for path in changes:
-        # A cycle through a new file also passes through the old file that now imports it.
-        is_old_module = path.endswith(".py") and tree.read(path) is not None
-        if is_old_module and (cycle := new_cycle(path, tree, after)):
+        if _may_gain_imports(path, tree, after) and (cycle := new_cycle(path, tree, after)):
             subject = f"a new import would make the cycle {' -> '.join(cycle)}"
             raise Drift("the result is refused", subject=subject, places=[(path, 1)])
+
+
+def _may_gain_imports(path: str, before: Tree, after: Tree) -> bool:
+    old, new = before.read(path), after.read(path)
+    # A cycle through a new file also passes through the old file that now imports it.
+    if old is None or new is None or not path.endswith(".py"):
+        return False
+    return _IMPORT_LINE.findall(b"\n" + old) != _IMPORT_LINE.findall(b"\n" + new)
 
 
 def why_invalid(path: str, before: bytes | None, after: bytes | None) -> str | None:

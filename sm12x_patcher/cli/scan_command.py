@@ -30,18 +30,23 @@ def run(
         str | None, Option("--draft", metavar="PATH:LINE", help="Print a recipe for this gate.")
     ] = None,
     fix_id: Annotated[str | None, Option("--id", metavar="ID", help="The draft's name.")] = None,
+    python: options.PythonOption = None,
     engine: options.EngineOption = None,
     patch_set: options.SetOption = None,
     index_url: options.IndexOption = None,
     as_json: options.JsonOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """List the gates that treat SM12x oddly, and whether a recipe covers each."""
+    """List the gates that treat SM12x oddly, and whether a recipe covers each.
+
+    Example: sm12x scan vllm==0.35.0 --since vllm==0.34.0
+    """
     from sm12x_patcher.cli import scan_views
     from sm12x_patcher.workflows.scan import draft_recipe, scan
 
     if form is Format.SARIF and (as_json or draft is not None):
         raise Sm12xError("--format sarif goes with neither --json nor --draft. Drop one.")
+    target = options.target_of(target, python)
     as_json = as_json or form is Format.JSON
     if draft is not None:
         if all_kinds or since is not None:
@@ -49,7 +54,10 @@ def run(
         drafted = draft_recipe(
             target, draft, fix_id=fix_id, patch_set=patch_set, engine=engine, index_url=index_url
         )
-        print_json(drafted) if as_json else print_verbatim(drafted.recipe)
+        if as_json:
+            print_json(drafted)
+        else:
+            print_verbatim(drafted.recipe)
         home = f"recipes/{drafted.engine}/{drafted.id}.toml"
         notices = [*drafted.notices, f"Save it as {home} in a set made by `sm12x init`."]
     elif fix_id is not None:
@@ -65,7 +73,9 @@ def run(
         )
         if form is Format.SARIF:
             print_json(scan_views.sarif(report))
+        elif as_json:
+            print_json(report)
         else:
-            print_json(report) if as_json else typer.echo(scan_views.table(report))
+            typer.echo(scan_views.table(report))
         notices = report.notices
     print_notes(notices)

@@ -18,12 +18,14 @@ TITLES = {
     Kind.SM121_ONLY: "SM121 without SM120",
     Kind.SM100_ONLY: "SM100 without SM12x",
     Kind.FLOOR: "Floor that sends SM12x down a datacenter path",
+    Kind.LADDER: "Ladder of GPUs that raises on SM12x",
 }
 _MEANINGS = {
     Kind.SM120_ONLY: "The gate singles out SM120, so SM121 (DGX Spark) takes the other path.",
     Kind.SM121_ONLY: "The gate singles out SM121 (DGX Spark), so SM120 takes the other path.",
     Kind.SM100_ONLY: "The gate singles out datacenter Blackwell, so SM12x takes the other path.",
     Kind.FLOOR: "SM12x passes by its number, but has less shared memory and other instructions.",
+    Kind.LADDER: "The function has an answer for several other GPUs, and raises an error on SM12x.",
 }
 # In a SARIF message, brackets would make a link and braces a placeholder.
 _PLAIN = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
@@ -53,7 +55,8 @@ def _section(title: str, count: int, gates: list[Gate]) -> str:
 
 
 def _condition(gate: Gate) -> str:
-    return textwrap.shorten(gate.gist, MAX_CONDITION, placeholder=" ...")
+    code = f"raise {gate.gist}" if gate.kind is Kind.LADDER else gate.gist
+    return textwrap.shorten(code, MAX_CONDITION, placeholder=" ...")
 
 
 def _verdict(gate: Gate) -> str:
@@ -64,12 +67,14 @@ def _verdict(gate: Gate) -> str:
         passes = ", ".join(map(str, gate.passes)) or "none"
     if gate.covered_by:
         return f"passes: {passes}; covered by {gate.covered_by}"
-    return f"passes: {passes}; " + (
-        f"leave alone: {gate.leave_alone}" if gate.leave_alone else "no recipe"
-    )
+    if gate.leave_alone:
+        return f"passes: {passes}; leave alone: {gate.leave_alone}"
+    return f"passes: {passes}; no recipe"
 
 
 def sarif(report: ScanReport) -> dict[str, object]:
+    # GitHub ignores SARIF's `suppressions`, so a gate to leave alone would still be an alert.
+    alerts = [gate for gate in report.gates if not gate.leave_alone]
     rules = [
         {
             "id": kind,
@@ -81,8 +86,11 @@ def sarif(report: ScanReport) -> dict[str, object]:
     ]
     run = {
         "tool": {"driver": {"name": "sm12x", "version": version("sm12x-patcher"), "rules": rules}},
-        "results": [_result(gate, gate.kind) for gate in report.gates if gate.kind],
-        "properties": {"notEvaluated": report.not_evaluated},
+        "results": [_result(gate, gate.kind) for gate in alerts if gate.kind],
+        "properties": {
+            "notEvaluated": report.not_evaluated,
+            "leftAlone": len(report.gates) - len(alerts),
+        },
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}
@@ -93,11 +101,9 @@ def _result(gate: Gate, kind: Kind) -> dict[str, object]:
         "artifactLocation": {"uri": quote(gate.path, errors="surrogateescape")},
         "region": {"startLine": gate.line, "snippet": {"text": gate.condition}},
     }
-    reasons = filter(None, [gate.leave_alone])
     return {
         "ruleId": kind,
-        "level": "warning" if kind in SPLITS and not gate.leave_alone else "note",
+        "level": "warning" if kind in SPLITS else "note",
         "message": {"text": f"{TITLES[kind]}; {_verdict(gate)}".translate(_PLAIN)},
         "locations": [{"physicalLocation": where}],
-        "suppressions": [{"kind": "external", "justification": reason} for reason in reasons],
     }

@@ -2,14 +2,16 @@
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from sm12x_patcher.analysis.evaluator import Frame
+from sm12x_patcher.analysis.evaluator import MAX_STEPS, Frame
+from sm12x_patcher.analysis.operators import BUILTINS
 from sm12x_patcher.analysis.scenario import GPUS, GpuScenario
 from sm12x_patcher.analysis.source import Function, Module, Project, line_span
-from sm12x_patcher.analysis.values import Branch, Unknown, Value, checksum
+from sm12x_patcher.analysis.values import Branch, TooComplex, Unknown, Value, checksum, is_known
+from sm12x_patcher.errors import Unparsable
 from sm12x_patcher.patchsets.engine import Gates
 from sm12x_patcher.scanning.kinds import ASKED
 from sm12x_patcher.scanning.mentions import Mentions, names_in
@@ -17,19 +19,26 @@ from sm12x_patcher.scanning.mentions import Mentions, names_in
 Question = Callable[[Frame], Value]
 Given = tuple[tuple[str, str], ...]
 
+# A real gate takes a few dozen. One that takes more than this is listed as not evaluated.
+STEPS_PER_GATE = 400
+_ABSENT = Unknown("absent")
+# What the evaluator raises for code that it cannot follow. A `ValueError` is for a huge number.
+TOO_HARD = (TooComplex, RecursionError, Unparsable, ValueError)
+
 # Names that, where the code does not say what they hold, stand for the GPU at hand.
 _GPU_NAME = re.compile(
     r"(?<![\w.])(?:\w+\.)*_?"
     r"(?:(?:device_|compute_|cuda_)?capability|sm_version|(?:device_)?sm|arch(?=: int\b))\b"
 )
-_FIELD_NAME = re.compile(r"\.\w*(?:arch|capability)_(major|minor)\b|\.(sm)\b(?![.(])")
-_GPU_WORD = re.compile(r"capability|sm|arch")
+_FIELD_NAME = re.compile(r"\.\w*(?:arch|capability|sm|cc)_(major|minor)\b|\.(sm)\b(?![.(])")
+_GPU_WORD = re.compile(r"capability|sm|arch|cc_")
 _AS_PAIR = r"(?:\.(?:major|minor|to_int)|\[[01]\]|: *\"?(?:\w*Capability|[tT]uple)| [<>=!]=? \(\d)"
+_UNPACKED = r"^\s*\w+, \w+ = "
 _AS_NUMBER = r"(?:: *(?:Optional\[)?int\b| (?:[<>=!]=?|//) \d+\b| (?:not )?in [\[({]\d\d)"
 
 
 def assumptions(module: Module, function: Function | None) -> Given:
-    """What to take for granted in a function, as a recipe's `given`."""
+    """Return the names that stand for the GPU in a function, as a recipe's `given`."""
     text = module.source_of(function) if function else ""
     text = "\n".join(line for line in text.splitlines() if _GPU_WORD.search(line))
     given = {f"*{field[0]}": field[1] or field[2] for field in _FIELD_NAME.finditer(text)}
@@ -37,6 +46,8 @@ def assumptions(module: Module, function: Function | None) -> Given:
         for usage, value in ((_AS_NUMBER, "sm"), (_AS_PAIR, "capability_of(sm)")):
             if re.search(r"(?<![\w.])" + re.escape(name) + usage, text):
                 given[name] = value
+        if re.search(_UNPACKED + re.escape(name) + r"\s*$", text, re.M):
+            given[name] = "capability_of(sm)"
     return tuple(given.items())
 
 
@@ -45,33 +56,46 @@ def is_logic(node: ast.AST) -> bool:
 
 
 def is_test(module: Module, node: ast.expr) -> bool:
-    """Whether only the truth of an expression counts."""
+    """Tell whether only the truth of an expression counts."""
     outer = module.parent(node)
     return is_logic(outer) or node in (getattr(outer, "test", None), *getattr(outer, "ifs", ()))
 
 
-def _is_unrelated_test(mentions: Mentions, module: Module, node: ast.expr) -> bool:
-    if isinstance(node, ast.Constant) or not is_test(module, node):
+def _is_unrelated(mentions: Mentions, module: Module, node: ast.expr) -> bool:
+    """Tell whether an expression is a test, call, argument or field that ignores the GPU."""
+    if isinstance(node, ast.Constant):
         return False
-    if any(isinstance(part, ast.Constant) and part.value in GPUS for part in ast.walk(node)):
+    outer = module.parent(node)
+    is_argument = isinstance(outer, ast.keyword) or node in _arguments(outer)
+    is_field = isinstance(node, ast.Attribute) and not isinstance(outer, ast.Call | ast.Attribute)
+    is_value = is_argument or is_field or isinstance(node, ast.Call)
+    if not (is_value or is_test(module, node)):
         return False
-    return not any(
-        mentions.has_name(module, n) or mentions.names_platform(n) for n in names_in(node)
-    )
+    names = list(names_in(node))
+    if any(mentions.has_name(module, name) or mentions.names_platform(name) for name in names):
+        return False
+    # A constant may be the GPU that a helper is asked about.
+    if is_value and all(name.isupper() or name in BUILTINS for name in names):
+        return False
+    return not any(isinstance(part, ast.Constant) and part.value in GPUS for part in ast.walk(node))
+
+
+def _arguments(node: ast.AST) -> list[ast.expr]:
+    return node.args if isinstance(node, ast.Call) else []
 
 
 @dataclass(eq=False, kw_only=True)
 class _Machine(GpuScenario):
-    is_unrelated_test: Callable[[Module, ast.expr], bool]
+    is_unrelated: Callable[[Module, ast.expr], bool]
 
 
 class RoughFrame(Frame):
-    """The planner's evaluator, spared all that has no bearing on the GPU."""
+    """The planner's evaluator, but what has no bearing on the GPU is simply unknown."""
 
     machine: _Machine
 
     def _compute(self, node: ast.expr) -> Value:
-        if not self._is_beside_the_point(node):
+        if not self._can_skip(node):
             reads = self.machine.gpu_reads
             value = super()._compute(node)
             if not isinstance(value, Branch) or value.size == 1:
@@ -87,31 +111,41 @@ class RoughFrame(Frame):
         )
         return Unknown(f"value_{checksum(repr(place))}")
 
-    def _is_beside_the_point(self, node: ast.expr) -> bool:
-        if self.module is None or not self.machine.is_unrelated_test(self.module, node):
+    def _can_skip(self, node: ast.expr) -> bool:
+        if self.module is None or not self.machine.is_unrelated(self.module, node):
             return False
-        return not any(isinstance(argument, int | tuple) for argument in self.arguments.values())
+        if any(is_known(self.arguments.get(name, _ABSENT)) for name in names_in(node)):
+            return False
+        # In a helper that was handed the GPU's number, any parameter may stand for it.
+        return not any(map(_may_be_gpu, self.arguments.values()))
+
+
+def _may_be_gpu(value: Value) -> bool:
+    return isinstance(value, tuple) or (isinstance(value, int) and value > 1)
 
 
 class Asker:
-    """Keeps its machines, so that no expression is worked out twice for one GPU."""
+    """Asks one question of each GPU. No expression is worked out twice for one GPU."""
 
     def __init__(self, project: Project, gates: Gates, mentions: Mentions) -> None:
         self._project = project
         self._gates = gates
-        self._is_unrelated_test = cache(partial(_is_unrelated_test, mentions))
+        self._is_unrelated = cache(partial(_is_unrelated, mentions))
         self._machines: dict[Given, dict[int, _Machine]] = {}
 
     def machines(self, given: Given) -> dict[int, _Machine]:
         new = partial(_Machine, self._project, self._gates, given=dict(given), common={})
-        return {sm: new(sm, is_unrelated_test=self._is_unrelated_test) for sm in ASKED}
+        return {sm: new(sm, is_unrelated=self._is_unrelated) for sm in ASKED}
 
-    def answers(self, question: Question, module: Module, given: Given) -> dict[int, Value]:
+    def answers(
+        self, question: Question, module: Module, given: Given, gpus: Sequence[int] = ASKED
+    ) -> dict[int, Value]:
         if given not in self._machines:
             self._machines[given] = self.machines(given)
         answers = {}
-        for sm, machine in self._machines[given].items():
-            machine.steps = machine.depth = 0
+        for sm in gpus:
+            machine = self._machines[given][sm]
+            machine.steps, machine.depth = MAX_STEPS - STEPS_PER_GATE, 0
             frame = RoughFrame.of(machine, module)
             answers[sm], on_gpu = frame.watch(partial(question, frame))
             if not on_gpu:

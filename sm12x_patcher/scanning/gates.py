@@ -10,11 +10,11 @@ from itertools import groupby
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.scenario import SM12X
 from sm12x_patcher.analysis.source import Module
-from sm12x_patcher.analysis.values import Branch, TooComplex, Value, truth, unknowns
-from sm12x_patcher.errors import Unparsable
-from sm12x_patcher.scanning.asking import Asker, Given, assumptions, is_logic, is_test
-from sm12x_patcher.scanning.kinds import ASKED, Kind, kind_of, passing
-from sm12x_patcher.scanning.mentions import Mentions
+from sm12x_patcher.analysis.values import Branch, Value, is_known, suspects, truth, unknowns
+from sm12x_patcher.scanning.asking import TOO_HARD, Asker, Given, assumptions, is_logic, is_test
+from sm12x_patcher.scanning.comparisons import has_gpu_number
+from sm12x_patcher.scanning.kinds import ASKED, Answers, Kind, kind_of, passing
+from sm12x_patcher.scanning.mentions import Mentions, names_in
 from sm12x_patcher.scanning.tables import listed_gpus
 
 _ABOUT_GPU = re.compile(r"capabilit|device_name|(?<![a-z])sm(_?\d|_version)|blackwell", re.I)
@@ -22,6 +22,8 @@ _ABOUT_GPU = re.compile(r"capabilit|device_name|(?<![a-z])sm(_?\d|_version)|blac
 
 @dataclass(eq=False)
 class Found:
+    """A test that depends on the GPU, or that may do so."""
+
     module: Module
     node: ast.expr
     given: Given = ()
@@ -31,6 +33,10 @@ class Found:
     evaluated: bool = True
     # A long chain of tests, with `...` for those that do not mention the GPU.
     gist: ast.expr | None = None
+    # The names in it that stand for the GPU.
+    gpu_names: frozenset[str] = frozenset()
+    # For a ladder: the test that serves the newest GPU.
+    newest_rung: "Found | None" = None
 
     @property
     def scope(self) -> str:
@@ -40,71 +46,131 @@ class Found:
 def find_gates(
     module: Module, nodes: Iterable[ast.expr], mentions: Mentions, asker: Asker
 ) -> Iterator[Found]:
-    """`nodes` has outer expressions before inner ones."""
+    """Yield the gates among the nodes, which must have outer expressions before inner ones."""
     assumed = cache(assumptions)
-    settled: set[ast.AST] = set()
+    # A list of GPUs inside one of these has been judged along with it.
+    evaluated: set[ast.AST] = set()
     for node in nodes:
         gpus = listed_gpus(module, node)
-        if len(gpus & set(SM12X)) == 1 and settled.isdisjoint(module.ancestors(node)):
+        if len(gpus & set(SM12X)) == 1 and evaluated.isdisjoint(module.ancestors(node)):
             answers = {sm: sm in gpus for sm in ASKED}
             yield Found(module, node, (), kind_of(answers), passing(answers))
-        elif _may_be_gate(module, node, mentions):
-            gate = Found(module, node, assumed(module, module.function_of(node)))
-            try:
-                is_gate = _evaluate(gate, asker)
-            except (TooComplex, RecursionError, Unparsable):
-                is_gate, gate.evaluated = True, False
-            settled |= {node} if gate.evaluated else set()
-            if is_gate:
-                gate.gist = _gist(module, node, mentions)
-                yield gate
+            continue
+        gate = Found(module, node)
+        try:
+            if not _may_be_gate(module, node, mentions):
+                continue
+            gate.given = assumed(module, module.function_of(node))
+            is_gate = _evaluate(gate, asker, mentions)
+            if gate.evaluated:
+                evaluated.add(node)
+            if not is_gate:
+                continue
+            gate.gist = _gist(module, node, mentions)
+            gate.gpu_names = frozenset(n for n in names_in(node) if mentions.has_name(module, n))
+        except TOO_HARD:
+            gate.kind, gate.evaluated = None, False
+        yield gate
 
 
 def _may_be_gate(module: Module, node: ast.expr, mentions: Mentions) -> bool:
     outer = module.parent(node)
     if is_logic(outer) or node is getattr(outer, "func", None):
         return False
-    if is_test(module, node) or is_logic(node) or isinstance(node, ast.Compare):
+    is_subject = isinstance(outer, ast.Match)
+    if is_subject or is_test(module, node) or is_logic(node) or isinstance(node, ast.Compare):
         return mentions.is_in(module, node)
     return isinstance(node, ast.Call | ast.Attribute) and mentions.carries(module, node)
 
 
 def _gist(module: Module, node: ast.expr, mentions: Mentions) -> ast.expr:
+    """Return a condition with `...` for each run of operands that do not mention the GPU."""
     if isinstance(node, ast.UnaryOp):
         return ast.UnaryOp(node.op, _gist(module, node.operand, mentions))
     if not isinstance(node, ast.BoolOp):
         return node
     parts: list[ast.expr] = []
-    for telling, run in groupby(node.values, partial(mentions.is_in, module)):
-        parts += (_gist(module, part, mentions) for part in run) if telling else [ast.Constant(...)]
+    for mentions_gpu, run in groupby(node.values, partial(mentions.is_in, module)):
+        if mentions_gpu:
+            parts += (_gist(module, part, mentions) for part in run)
+        else:
+            parts.append(ast.Constant(...))
     return ast.BoolOp(node.op, parts)
 
 
-def _evaluate(gate: Found, asker: Asker) -> bool:
-    """Fills in a gate. False where the expression turns out to be none."""
+def _evaluate(gate: Found, asker: Asker, mentions: Mentions) -> bool:
+    """Fill in a gate's kind. Return False if the expression turns out to be no gate."""
     module, node = gate.module, gate.node
-    values = asker.answers(lambda frame: frame.value(node), module, gate.given)
-    enough = any if is_logic(node) else all
-    if not is_test(module, node) and not isinstance(node, ast.Compare):
-        gate.evaluated = enough(map(_is_truth, values.values()))
-        if not gate.evaluated:
+    if isinstance(module.parent(node), ast.Match):
+        gate.evaluated = False
+        return True
+    is_plain_value = not is_test(module, node) and not isinstance(node, ast.Compare)
+    if is_plain_value and not is_logic(node):
+        # Most of these are the GPU's number, which one GPU is enough to show.
+        sample = asker.answers(lambda frame: frame.value(node), module, gate.given, [120])
+        if not _is_truth(sample[120]):
+            gate.evaluated = False
             return False
+    values = asker.answers(lambda frame: frame.value(node), module, gate.given)
+    if is_plain_value:
+        are_truths = [_is_truth(value) for value in values.values()]
+        if not (any(are_truths) if is_logic(node) else all(are_truths)):
+            gate.evaluated = False
+            return _compares_unknown_gpu(gate, asker, mentions)
     answers = {sm: truth(value) for sm, value in values.items()}
-    one, other = ({u.code for u in unknowns(answers[sm])} for sm in SM12X)
-    if one - other and other - one:
-        # Each GPU's number went into code that cannot be followed.
+    if _hides_the_difference(answers):
         gate.evaluated = False
         return True
     if all(answer == answers[120] for answer in answers.values()):
-        gate.evaluated = not one
-        return any(map(_ABOUT_GPU.search, one))
+        terms = [term.code for term in unknowns(answers[120])]
+        gate.evaluated = not terms
+        return any(map(_ABOUT_GPU.search, terms)) or _compares_unknown_gpu(gate, asker, mentions)
+    gate.passes = passing(answers)
     if kind := kind_of(answers):
         reached = asker.answers(lambda frame: flow.reached(frame, module, node), module, gate.given)
         concerned = (100, 103) if kind is Kind.SM100_ONLY else SM12X
         if any(reached[sm] is not False for sm in concerned):
             gate.kind = kind
-            gate.passes = [sm for sm in passing(answers) if reached[sm] is not False]
+            gate.passes = [sm for sm in gate.passes if reached[sm] is not False]
+    elif _compares_unknown_gpu(gate, asker, mentions):
+        gate.evaluated = False
     return True
+
+
+def _hides_the_difference(answers: Answers) -> bool:
+    """Tell whether SM120 and SM121 differ only in what they put into code that is not followed."""
+    one, other = ({term.code for term in unknowns(answers[sm])} for sm in SM12X)
+    if one - other and other - one:
+        return True
+    one, other = (set(suspects(answers[sm])) for sm in SM12X)
+    return bool(one and other and one != other)
+
+
+def _compares_unknown_gpu(gate: Found, asker: Asker, mentions: Mentions) -> bool:
+    """Tell whether the gate compares a GPU's number with a value that cannot be worked out."""
+    for part in _operands(gate.node):
+        if isinstance(part, ast.Compare) and mentions.is_in(gate.module, part):
+            sides = (part.left, *part.comparators)
+            if any(map(has_gpu_number, sides)) and not _is_known(part, gate, asker):
+                gate.evaluated = False
+                return True
+    return False
+
+
+def _is_known(node: ast.expr, gate: Found, asker: Asker) -> bool:
+    values = asker.answers(lambda frame: frame.value(node), gate.module, gate.given)
+    return is_known(values[120]) or len(set(map(repr, values.values()))) > 1
+
+
+def _operands(node: ast.expr) -> Iterator[ast.expr]:
+    """Yield the tests that `and`, `or` and `not` combine."""
+    if isinstance(node, ast.BoolOp):
+        for value in node.values:
+            yield from _operands(value)
+    elif isinstance(node, ast.UnaryOp):
+        yield from _operands(node.operand)
+    else:
+        yield node
 
 
 def _is_truth(value: Value) -> bool:

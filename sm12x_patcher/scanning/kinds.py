@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from sm12x_patcher.analysis.scenario import GPUS
-from sm12x_patcher.analysis.values import Value, both
+from sm12x_patcher.analysis.values import Branch, Value, both, negate, truth
 
 # Two GPUs that no code names. The answer for the first is what a gate says by default, so
 # `== 120` and `!= 120` are of one kind. Only a floor singles out the second.
@@ -20,6 +20,7 @@ class Kind(StrEnum):
     SM121_ONLY = "sm121-without-sm120"
     SM100_ONLY = "sm100-without-sm12x"
     FLOOR = "floor"
+    LADDER = "ladder-without-sm12x"
 
 
 SPLITS = (Kind.SM120_ONLY, Kind.SM121_ONLY)
@@ -30,11 +31,29 @@ def implies(one: Value, other: Value) -> bool:
 
 
 def passing(answers: Answers) -> list[int]:
-    """The GPUs that pass in some case in which another does not."""
+    """Return the GPUs that pass in some case in which another does not.
+
+    Where the gate parts SM120 from SM121, only a case in which it does so counts.
+    """
+    for one, other in ((120, 121), (121, 120)):
+        case = both(answers[one], negate(answers[other]))
+        if case is not False:
+            return [sm for sm in GPUS if implies(_one_way(case), answers[sm])]
     return [sm for sm in GPUS if not all(implies(answers[sm], a) for a in answers.values())]
 
 
+def _one_way(condition: Value) -> Value:
+    """Return one way, through its unknown terms, for a condition to hold."""
+    if not isinstance(condition, Branch):
+        return condition
+    term = truth(condition.on)
+    if condition.then is not False:
+        return both(term, _one_way(condition.then))
+    return both(negate(term), _one_way(condition.otherwise))
+
+
 def kind_of(answers: Answers) -> Kind | None:
+    """Return how a gate treats SM12x, or None if in no odd way."""
     picked = {sm for sm, answer in answers.items() if answer != answers[ANCIENT]}
     if answers[120] != answers[121]:
         return Kind.SM120_ONLY if 120 in picked else Kind.SM121_ONLY

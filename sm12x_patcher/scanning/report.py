@@ -48,7 +48,7 @@ _LIKENESSES: tuple[Callable[[Gate], Hashable], ...] = (
 
 
 def new_since(gates: list[Gate], earlier: list[Gate]) -> list[Gate]:
-    """Each earlier gate accounts for one of today's, of the same kind."""
+    """Return the gates that are new. Each earlier one accounts for one of the same kind."""
     for likeness in _LIKENESSES:
         gates, earlier = _without(gates, earlier, likeness), _without(earlier, gates, likeness)
     return gates
@@ -57,6 +57,7 @@ def new_since(gates: list[Gate], earlier: list[Gate]) -> list[Gate]:
 def _without(
     gates: list[Gate], others: list[Gate], likeness: Callable[[Gate], Hashable]
 ) -> list[Gate]:
+    """Return the gates that are left once each of the others has taken one that is like it."""
     unmatched = Counter((gate.kind, likeness(gate)) for gate in others)
     kept = []
     for gate in gates:

@@ -10,7 +10,7 @@ _REAL = {60, 61, 62, 70, 72, 75, 86, 87, 101, 107, *GPUS}
 
 
 def listed_gpus(module: Module, node: ast.AST) -> set[int]:
-    """The GPUs of a collection, or of a dictionary's keys, that holds nothing else."""
+    """Return the GPUs of a collection, or of a dictionary's keys, that holds nothing else."""
     items = node.keys if isinstance(node, ast.Dict) else getattr(node, "elts", [])
     numbers = {_number(item) for item in items}
     if not numbers or not numbers <= _REAL:

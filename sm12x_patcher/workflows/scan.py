@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from sm12x_patcher.analysis.source import line_span
-from sm12x_patcher.errors import Sm12xError, suggest
+from sm12x_patcher.errors import AttentionError, Drift, Sm12xError, suggest
 from sm12x_patcher.patchsets.patchset import Sets, open_sets
 from sm12x_patcher.planning.model import State
-from sm12x_patcher.scanning.coverage import covered_places, covering_fix, reason_to_leave
+from sm12x_patcher.scanning.coverage import covering_fixes, reason_to_leave
 from sm12x_patcher.scanning.gates import Found
 from sm12x_patcher.scanning.kinds import SPLITS, Kind
 from sm12x_patcher.scanning.report import Gate, ScanReport, new_since
@@ -24,7 +24,7 @@ class Draft(Struct, kw_only=True):
     id: str
     engine: str
     recipe: str
-    # On the target. Anything but `needed` means that the site must be mended by hand.
+    # On the target. A draft that is not `needed` is never returned.
     state: State
     notices: list[str]
 
@@ -38,7 +38,7 @@ def scan(
     engine: str | None = None,
     index_url: str | None = None,
 ) -> ScanReport:
-    """Without `all_kinds`, only the gates that part SM120 from SM121 are listed."""
+    """Return the gates that part SM120 from SM121 or, with `all_kinds`, all the odd ones."""
     patch_set = open_sets(patch_set)
     opened = open_target(target, patch_set, engine=engine, index_url=index_url)
     fixes = patch_set.fixes(opened.engine)
@@ -49,11 +49,12 @@ def scan(
     survey = Survey(opened)
     found = list(survey.gates())
     in_memory = replace(opened, tree=survey.project.tree)
-    covered = covered_places(in_memory, fixes, survey.project)
+    notable = list(filter(_is_notable, found))
+    covered = covering_fixes(in_memory, fixes, survey.project, notable)
     gates = []
-    for one in filter(_is_notable, found):
+    for one in notable:
         gates.append(gate := _describe(opened, one))
-        gate.covered_by = covering_fix(one, covered)
+        gate.covered_by = covered.get(one)
         gate.leave_alone = None if gate.covered_by else reason_to_leave(one, opened.engine)
     if base:
         earlier = filter(_is_notable, Survey(base).gates())
@@ -67,7 +68,7 @@ def scan(
         since=(base.version or base.label) if base else None,
         gates=[gate for kind in (Kind if all_kinds else SPLITS) for gate in by_kind[kind]],
         counts={kind: len(listed) for kind, listed in by_kind.items()},
-        evaluated=sum(one.evaluated for one in found),
+        evaluated=len([one for one in found if one.evaluated]),
         not_evaluated=len(unevaluated),
         not_evaluated_gates=unevaluated if all_kinds else [],
         notices=[f"{error}. It is not scanned in full." for error in survey.unreadable],
@@ -85,9 +86,16 @@ def _describe(target: Target, found: Found) -> Gate:
         kind=found.kind,
         passes=found.passes,
         scope=found.scope,
-        condition=ast.unparse(found.node),
-        gist=ast.unparse(found.gist or found.node),
+        condition=_code(found.node),
+        gist=_code(found.gist or found.node),
     )
+
+
+def _code(node: ast.expr) -> str:
+    try:
+        return ast.unparse(node)
+    except (RecursionError, ValueError):
+        return "(too long to show)"
 
 
 def draft_recipe(
@@ -99,24 +107,36 @@ def draft_recipe(
     engine: str | None = None,
     index_url: str | None = None,
 ) -> Draft:
-    """`place` is PATH:LINE, as `scan` prints it."""
+    """Return a starter recipe for the gate at `place`, which is PATH:LINE as `scan` prints it.
+
+    Raises `AttentionError` if no recipe that can be drafted applies to the target.
+    """
     from sm12x_patcher.scanning.draft import draft, name_for
 
     if not (parts := re.fullmatch(r"(?:\./)?(.+):([0-9]{1,9})", place.strip())):
         raise Sm12xError(f"'{place}' is not PATH:LINE. Copy a place from `sm12x scan`.")
     if fix_id is not None and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", fix_id, re.ASCII):
         raise Sm12xError(f"'{fix_id}' cannot name a fix. Use letters, digits, '.', '_' and '-'.")
-    opened = open_target(target, open_sets(patch_set), engine=engine, index_url=index_url)
+    if fix_id is not None and fix_id.lower() == "engine":
+        raise Sm12xError("'engine' cannot name a fix: engine.toml describes the engine.")
+    patch_set = open_sets(patch_set)
+    opened = open_target(target, patch_set, engine=engine, index_url=index_url)
     gate = _gate_at(opened, parts[1], int(parts[2]))
     fix_id = fix_id or name_for(gate)
-    recipe, entry = draft(opened, gate, fix_id)
+    try:
+        recipe = draft(opened, patch_set, gate, fix_id)
+    except Drift as drift:
+        raise AttentionError(
+            f"No recipe can be drafted for {place}: {drift}. "
+            "Write the site by hand, and try it with `sm12x status --fix ID --explain`."
+        ) from drift
     notices = []
     if reason := reason_to_leave(gate, opened.engine):
         notices.append(f"This gate is marked to be left alone: {reason}")
-    if entry.state is not State.NEEDED:
-        notices.append(f"The draft reads as {entry.state}, so mend its site. {entry.reason}")
+    if fix_id in {fix.id for fix in patch_set.fixes(opened.engine)}:
+        notices.append(f"The set has a fix named {fix_id} already. Choose another with --id.")
     return Draft(
-        id=fix_id, engine=opened.engine.name, recipe=recipe, state=entry.state, notices=notices
+        id=fix_id, engine=opened.engine.name, recipe=recipe, state=State.NEEDED, notices=notices
     )
 
 

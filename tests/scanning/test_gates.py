@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import pytest
 
-from sm12x_patcher import scan
+from sm12x_patcher import draft_recipe, scan
 from tests.analysis.programs import Writer, loaded
 
 HEAD = "import torch\nfrom vllm.platforms import current_platform as gpu\n"
@@ -139,3 +139,118 @@ def test_a_draft_is_a_recipe_that_applies(sm12x, tmp_path, code):
 def test_a_wrong_place_is_explained(sm12x, tmp_path, place, message):
     result = sm12x("scan", tree(tmp_path, code=SPLIT), "--draft", place)
     assert (result.code, message in result.err) == (2, True), result.err
+
+
+FIELD = "class Base:\n    def __init__(self):\n        self.%s = gpu.get_device_capability()[0]\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "other", "listed"),
+    [
+        ("def f(self):\n    if self.device_sm_major >= 10: a()\n", "", "floor"),
+        ("def f(self):\n    if self.gen >= 10: a()\n", FIELD % "gen", "unknown"),
+        ("def f(self):\n    if self.gen >= 10: a()\n", FIELD % "other", None),
+        ("def f(major):\n    if major in (9, 10): a()\n", "", "unknown"),
+        ("def f(arch):\n    if arch == 'sm_120a': a()\n", "", "unknown"),
+        ("def f(cc):\n    if gpu.is_cuda() and cc[0] == 12: a()\n", "", "unknown"),
+        (
+            "def f(shape: tuple[int, int], gen):\n    if gen == 12: a()\n",
+            "from .code import f\nf(None, gpu.get_device_capability().major)\n",
+            "unknown",
+        ),
+        (
+            "def f():\n    match gpu.get_device_capability().major:\n        case 9: a()\n",
+            "",
+            "unknown",
+        ),
+        ("def f(cuda_major):\n    if cuda_major >= 12: a()\n", "", None),
+        ("def f(sm_count):\n    if sm_count > 100: a()\n", "", None),
+    ],
+)
+def test_a_test_of_a_value_from_elsewhere_is_listed(tmp_path, code, other, listed):
+    report = scan(tree(tmp_path, code=code, other=other), all_kinds=True)
+    gates = [gate for gate in report.gates + report.not_evaluated_gates if "code" in gate.path]
+    assert [(gate.line, gate.kind or "unknown") for gate in gates] == [(4, listed)] * bool(listed)
+
+
+LADDER = """\
+def granule(compute_capability):
+    major, minor = compute_capability
+    if major == 8:
+        return 2
+    elif %s:
+        return 8
+    raise ValueError("unknown GPU")
+"""
+
+
+def test_a_ladder_that_raises_on_sm12x(sm12x, tmp_path):
+    files = {"code": LADDER % "major == 9", "served": LADDER % "major in (9, 12)"}
+    folder = tree(tmp_path / "tree", **files)
+    [gate] = scan(folder, all_kinds=True).gates
+    assert (gate.path, gate.line, gate.kind) == ("vllm/code.py", 9, "ladder-without-sm12x")
+    assert gate.passes == [80, 89, 90]
+    text = draft_recipe(folder, "vllm/code.py:9").recipe
+    assert "like = 90" in text
+
+
+def test_a_split_never_has_both_gpus_pass(tmp_path):
+    conditional = """
+    def fits(bias):
+        if bias:
+            return gpu.is_device_capability_family(100)
+        return gpu.is_device_capability(120)
+    def f(x):
+        if not fits(x.bias):
+            slow()
+    """
+    hidden = """
+    def f(x):
+        sm = gpu.get_device_capability().to_int()
+        target = Target(sm if sm != 120 or x.new else 121)
+        assert target.major > 0
+    """
+    splits = scan(tree(tmp_path, conditional=conditional, hidden=hidden)).gates
+    assert {gate.path for gate in splits if gate.line > 6} == {"vllm/conditional.py"}
+    assert all(len({120, 121} & set(gate.passes)) == 1 for gate in splits)
+
+
+def test_a_use_of_a_covered_gate_is_covered(sm12x, tmp_path):
+    code = """\
+    def f(rows):
+        small = gpu.is_device_capability(120)
+        if rows < 8 and small:
+            fast()
+        if small or gpu.is_device_capability((12, 0)):
+            other()
+    def g(small):
+        if small and gpu.is_device_capability(120):
+            third()
+    """
+    folder, own = tree(tmp_path / "tree", code=code), tmp_path / "set"
+    sm12x("init", own, "--engine", "vllm")
+    site = '[[site]]\nscope = "f"\nfind = "small = $on"\nadmit = "$on"\nshared = true\n'
+    (own / "recipes/vllm/mine.toml").write_text(f'format = 1\nid = "mine"\ntitle = "t"\n{site}')
+    covered = {gate.line: gate.covered_by for gate in scan(folder, patch_set=own).gates}
+    assert covered == {4: "mine", 5: "mine", 7: None, 10: None}
+
+
+def test_sarif_leaves_out_the_gates_to_leave_alone(sm12x, tmp_path):
+    folder = tree(tmp_path, code=SPLIT + SPLIT.replace("f()", "support_deep_gemm()"))
+    [run] = json.loads(sm12x("scan", folder, "--format", "sarif").out)["runs"]
+    assert (len(run["results"]), run["properties"]["leftAlone"]) == (1, 1)
+
+
+@pytest.mark.parametrize("value", ["+".join(["1"] * 600), "0x" + "f" * 5000])
+def test_extreme_code_is_no_crash(sm12x, tmp_path, value):
+    code = f"def f():\n    if {value} + gpu.get_device_capability().major == 12: a()\n"
+    assert sm12x("scan", tree(tmp_path, code=code, fine=SPLIT), "--all").out.count("fine.py") == 1
+
+
+def test_a_draft_that_would_not_apply_is_not_offered(sm12x, tmp_path):
+    code = "def f():\n    if gpu.is_device_capability(120): a()\n"
+    folder = tree(tmp_path, code=code + code)
+    result = sm12x("scan", folder, "--draft", "vllm/code.py:4")
+    assert (result.code, result.out) == (1, "")
+    assert "No recipe can be drafted" in result.err
+    assert sm12x("scan", folder, "--draft", "vllm/code.py:4", "--id", "engine").code == 2
