@@ -12,6 +12,8 @@ from sm12x_patcher.probing.runner import ProbeResult
 from sm12x_patcher.workflows.probe import Probe, ProbedTarget
 
 _COLOURS = {ProbeResult.REPRODUCED: "red", ProbeResult.PASSED: "green"}
+# Another failure's message can hold anything, so only its type is kept.
+_OTHER_FAILURE = re.compile(r"(for another reason: \w+).*")
 _PATH = re.compile(r"""[^\s'"`(]*/[^\s'"`),]*""")
 
 
@@ -37,8 +39,7 @@ def markdown(target: ProbedTarget) -> str:
     columns = ["Fix", "State", *(["Before", "After"] if compared else ["Result"]), "Detail"]
     rows = [columns, ["---"] * len(columns)]
     for probe in target.probes:
-        # Another failure's message can hold anything, so it is left out.
-        lines = [line.partition(" for another reason")[0] for line in probe.detail.splitlines()]
+        lines = _OTHER_FAILURE.sub(r"\1", probe.detail).splitlines()
         detail = "<br>".join(_code(_without_private(line)) for line in lines if line)
         rows.append([probe.id, probe.state, *_results(probe), detail])
     gpu = _gpu(target)

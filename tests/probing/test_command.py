@@ -233,3 +233,16 @@ def test_bad_usage(bench, flags, message):
     outcome = bench.run(*flags)
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_wrong_numbers_from_a_launch_do_not_pass(bench, torch_python):
+    bench.python = torch_python
+    launch = "import torch; gpu.real, gpu.kernels = True, [1024]; ones = torch.ones(4)"
+    for fix, factor in {"gemm": "1.001", "softmax": "1.1", "top-k": "torch.nan"}.items():
+        bench.body(f"{launch}; return kernel_result(ones * {factor}, lambda: ones)", fix)
+    probes = bench.run("--json", "--device", "simulated").json["targets"][0]["probes"]
+    assert [(found["result"], found["detail"].split()[-1]) for found in probes] == [
+        ("passed", "1.0e-03."),
+        ("not-run", "1.0e-01."),
+        ("not-run", "nan."),
+    ]
