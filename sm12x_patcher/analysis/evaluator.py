@@ -8,16 +8,25 @@ import ast
 import builtins
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from sm12x_patcher.analysis import flow
-from sm12x_patcher.analysis.names import MAX_DEPTH, MISSING, Closure, Lazy, Names
-from sm12x_patcher.analysis.operators import GiveUp, Native, attempt, member, operate, subscript
-from sm12x_patcher.analysis.source import Function, Module, dotted
+from sm12x_patcher.analysis.attributes import Attributes
+from sm12x_patcher.analysis.names import MAX_DEPTH, parameters_of, with_origin
+from sm12x_patcher.analysis.operators import GiveUp, Native, attempt, items_of, operate, subscript
+from sm12x_patcher.analysis.source import Function, dotted, own_nodes
+from sm12x_patcher.analysis.unfollowed import gpu_inputs
 from sm12x_patcher.analysis.values import (
+    Closure,
+    IteratorItems,
+    Lazy,
+    ListItems,
+    SetItems,
     TooComplex,
     Unknown,
+    UnorderedItems,
     Value,
+    Wrapped,
     both,
     code_of,
     if_else,
@@ -29,16 +38,27 @@ from sm12x_patcher.analysis.values import (
 
 MAX_STEPS = 50_000
 MAX_ITEMS = 5_000
-MAX_SETTERS = 2
 _CACHES = ("functools.cache", "functools.lru_cache")
+_COLLECTIONS: dict[type, type] = {
+    ast.Tuple: tuple,
+    ast.List: ListItems,
+    ast.Set: SetItems,
+    ast.ListComp: ListItems,
+    ast.SetComp: SetItems,
+    ast.GeneratorExp: IteratorItems,
+}
+Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp
 
 
-class Frame(Names):
+class Frame(Attributes):
+    """Evaluates expressions. A kind of expression that `_compute` does not list is unknown."""
+
     def value(self, node: ast.expr) -> Value:
         if node not in self.memo:
             self._evaluate(node)
         result, on_gpu = self.memo[node]
-        self.machine.gpu_reads += on_gpu
+        if on_gpu:
+            self.machine.gpu_reads += 1
         return result
 
     def _evaluate(self, node: ast.expr) -> None:
@@ -72,12 +92,12 @@ class Frame(Names):
             case ast.Name():
                 return self.lookup(node.id, node)
             case ast.Attribute():
-                fetch = partial(self._attribute, node, give_up)
+                fetch = partial(self.attribute, node, give_up)
                 return self.lookup(name, node, fetch) if (name := dotted(node)) else fetch()
             case ast.Tuple() | ast.List() | ast.Set():
-                return self._items(node.elts, give_up)
-            case ast.Dict() if all(isinstance(k, ast.Constant) for k in (*node.keys, *node.values)):
-                return ast.literal_eval(node)
+                return self._items(node.elts, _COLLECTIONS[type(node)], give_up)
+            case ast.Dict():
+                return self._dictionary(node)
             case ast.BoolOp():
                 return self._chain(node.values, isinstance(node.op, ast.And))
             case ast.UnaryOp(op=ast.Not()):
@@ -107,122 +127,85 @@ class Frame(Names):
                 return attempt(slice, bounds, f"slice{code_of(bounds)}", give_up)
             case ast.Lambda() if self.module is None:
                 return Closure("probe", node, None)
-            case ast.GeneratorExp(generators=[loop]) | ast.ListComp(generators=[loop]):
-                return self._other(node) if loop.ifs else self._comprehension(node, loop)
+            case ast.GeneratorExp() | ast.ListComp() | ast.SetComp():
+                return self._comprehension(node)
             case ast.Call():
                 return self._call_node(node, give_up)
         return self._other(node)
 
     def _give_up_since(self, reads: int, code: str, operands: tuple[Value, ...]) -> Value:
-        numbers = any(isinstance(operand, int | float | tuple) for operand in operands)
-        return self.give_up(code, operands, numbers and self.machine.gpu_reads > reads)
+        """Give up on an operation. It is suspect if known operands of it came from the GPU."""
+        has_data = any(isinstance(operand, int | float | tuple | dict) for operand in operands)
+        return self.give_up(code, operands, has_data and self.machine.gpu_reads > reads)
 
     def _other(self, node: ast.expr) -> Value:
-        """Code of a kind that is not evaluated. It is suspect if any part reads the GPU."""
-        parts = (p for p in ast.walk(node) if isinstance(p, ast.Name | ast.Attribute | ast.Call))
-        return self.opaque(f"({ast.unparse(node)})", [p for p in parts if p is not node])
+        """Return an unknown for code that is not evaluated, suspect if any part reads the GPU."""
+        return self.opaque(*_code_and_parts(node))
 
-    def _comprehension(
-        self, node: ast.GeneratorExp | ast.ListComp, loop: ast.comprehension
-    ) -> Value:
-        items = self.value(loop.iter)
-        if not (self.module and isinstance(items, tuple) and isinstance(loop.target, ast.Name)):
+    def _dictionary(self, node: ast.Dict) -> Value:
+        keys = [key.value for key in node.keys if isinstance(key, ast.Constant)]
+        if len(keys) < len(node.keys):
+            keys = [self.value(key) for key in node.keys if isinstance(key, ast.Tuple)]
+        if len(keys) == len(node.keys) and all(map(_is_key, keys)):
+            values = tuple(map(self.value, node.values))
+            if is_known(values) and _count(values) <= MAX_ITEMS:
+                return dict(zip(keys, values, strict=True))
+        return self._other(node)
+
+    def _comprehension(self, node: Comprehension) -> Value:
+        """Return the items of a comprehension with one loop over known items."""
+        loop = node.generators[0]
+        is_simple = len(node.generators) == 1 and not loop.ifs and not loop.is_async
+        if not (self.module and is_simple and isinstance(loop.target, ast.Name)):
+            return self._other(node)
+        items = items_of(self.value(loop.iter))
+        if items is None or any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
             return self._other(node)
         names = (part for part in ast.walk(node.elt) if isinstance(part, ast.Name))
         outer = {name.id: Lazy(partial(self.value, name)) for name in names}
         anchor = self.anchor or (self.module.statement_of(node), False)
         scopes = (outer | {loop.target.id: item} for item in items)
-        return tuple(Frame(self.machine, self.module, s, anchor).value(node.elt) for s in scopes)
+        results = [Frame(self.machine, self.module, s, anchor).value(node.elt) for s in scopes]
+        return _collection(_COLLECTIONS[type(node)], results, [items])
 
-    def _items(self, nodes: list[ast.expr], give_up: GiveUp) -> Value:
+    def _items(self, nodes: list[ast.expr], kind: type, give_up: GiveUp) -> Value:
+        """Return a collection of the given kind, with the starred items spread out."""
         items: list[Value] = []
+        sources = []
         for node in nodes:
             if not isinstance(node, ast.Starred):
                 items.append(self.value(node))
-            elif isinstance(spread := self.value(node.value), tuple):
-                items += spread
-            else:
-                return give_up(f"(*{code_of((*items, spread))},)", (*items, spread))
+                continue
+            starred = self.value(node.value)
+            spread = items_of(starred)
+            if spread is None:
+                every = (*items, *map(self.value, nodes[nodes.index(node) + 1 :]), starred)
+                return give_up(f"(*{code_of(every)},)", every)
+            items += spread
+            sources.append(spread)
         if _count(items) > MAX_ITEMS:
             raise TooComplex
-        return tuple(items)
+        return _collection(kind, items, sources)
 
     def _chain(self, nodes: list[ast.expr], is_and: bool) -> Value:
         first = self.value(nodes[0])
         if len(nodes) == 1:
             return first
         rest = partial(self._chain, nodes[1:], is_and)
-        return (
-            if_else(first, rest, lambda: first) if is_and else if_else(first, lambda: first, rest)
-        )
-
-    def _attribute(self, node: ast.Attribute, give_up: GiveUp) -> Value:
-        owner = self.value(node.value)
-        if self.module and owner in (Unknown("self"), Unknown("cls")):
-            here = self.anchor[0] if self.anchor else node
-            holders = (n for n in self.module.ancestors(here) if isinstance(n, ast.ClassDef))
-            if holder := next(holders, None):
-                return self._own_attribute(self.module, holder, owner, node.attr)
-        return lift(partial(self._member, name=node.attr, give_up=give_up), owner)
-
-    def _member(self, owner: Value, name: str, give_up: GiveUp) -> Value:
-        code = f"{code_of(owner)}.{name}"
-        if isinstance(owner, Unknown) and owner.imported:
-            found = self.resolve(code)
-            return (
-                replace(found, suspect=True) if owner.suspect and found == Unknown(code) else found
-            )
-        if (found := member(owner, name)) is not None:
-            return found
-        if names_hardware(name):
-            return self.give_up(code, suspect=True)
-        # A plainly named field of some settings object is no test of the GPU.
-        return give_up(code, (owner,)) if names_hardware(code) else self.give_up(code)
-
-    def _own_attribute(
-        self, module: Module, holder: ast.ClassDef, owner: Value, name: str
-    ) -> Value:
-        """Instance state can change later, so it counts only where it comes from the GPU."""
-        frame = self.of(self.machine, module)
-        code = f"{owner.code}.{name}"
-        shared = partial(frame._after, module, holder.body, name, lambda: MISSING)
-        found, on_gpu = self.watch(shared)
-        if isinstance(found, Closure) and isinstance(found.node, Function):
-            decorators = " ".join(map(ast.unparse, found.node.decorator_list))
-            bound = replace(found, code=code, arguments=() if "static" in decorators else (owner,))
-            return self._follow(bound, (), {}, code) if "property" in decorators else bound
-        stored = f"self.{name}"
-        methods = (m for m in holder.body if isinstance(m, Function))
-        near = (m for m in methods if f".{name}" in module.source_of(m))
-        setters = [m for m in near if any(module.sets(s, stored) for s in m.body)]
-        values: tuple[Value, ...] = ()
-        if setters and self.machine.depth <= MAX_DEPTH:
-            self.machine.depth += 1
-            found = MISSING
-            if [m.name for m in setters] == ["__init__"]:
-                start = partial(Unknown, code)
-                found, on_gpu = self.watch(
-                    partial(frame._after, module, setters[0].body, stored, start)
-                )
-                values = (found,)
-            # What many methods set is a setting, and no flag for the GPU.
-            elif len(setters) <= MAX_SETTERS:
-                sources = [part for m in setters for part in flow.sources(module, m, stored)]
-                # A choice among names is a setting too.
-                flags = [s for s in sources if lift(_is_text, frame.value(s)) is not True]
-                values, on_gpu = self.watch(lambda: tuple(map(frame.value, flags)))
-            self.machine.depth -= 1
-        if found is not MISSING and (on_gpu or (isinstance(found, tuple) and not setters)):
-            return found
-        return self.give_up(code, values, on_gpu or names_hardware(name), values if on_gpu else ())
+        if is_and:
+            return if_else(first, rest, lambda: first)
+        return if_else(first, lambda: first, rest)
 
     def _call_node(self, node: ast.Call, give_up: GiveUp) -> Value:
         function = self.value(node.func)
-        arguments = self._items(node.args, give_up)
+        arguments = self._items(node.args, tuple, give_up)
         keywords = {keyword.arg or "**": self.value(keyword.value) for keyword in node.keywords}
-        if not isinstance(arguments, tuple) or "**" in keywords:
+        if type(arguments) is not tuple or "**" in keywords:
             operands = (function, arguments, *keywords.values())
-            return give_up(f"{code_of(function)}(*{code_of(operands[1:])})", operands)
+            code = f"{code_of(function)}(*{code_of(operands[1:])})"
+            if isinstance(function, Closure):
+                return self._not_followed(function, code)
+            return give_up(code, operands)
         asks = _asks_about_surroundings(node, function)
         return lift(lambda f: self._call(f, arguments, keywords, give_up, asks), function)
 
@@ -234,11 +217,12 @@ class Frame(Names):
         give_up: GiveUp,
         asks: bool,
     ) -> Value:
+        """Return the result of a call. `asks` says that it can only ask about its surroundings."""
         name = code_of(function)
         code = _spell(name, arguments, keywords)
         operands = (function, *arguments, *keywords.values())
         if isinstance(function, Closure):
-            return self._follow(function, arguments, keywords, code)
+            return self.follow(function, arguments, keywords, code)
         if isinstance(function, Native) and not keywords:
             if function.symbolic:
                 return function.function(*arguments)
@@ -250,63 +234,118 @@ class Frame(Names):
                 bound = (*first.keywords, *keywords.items())
                 return replace(first, arguments=first.arguments + arguments[1:], keywords=bound)
         if name == "getattr" and len(arguments) > 1 and isinstance(arguments[1], str):
-            return lift(partial(self._member, name=arguments[1], give_up=give_up), arguments[0])
+            return lift(partial(self.member, name=arguments[1], give_up=give_up), arguments[0])
         if self.machine.leads_to_probe(code):
             return Unknown(code, suspect=True, imported=True)
         if name.startswith(_CACHES):
             return Unknown(name, imported=True)
         if asks or any(isinstance(a, str) and names_hardware(a) for a in arguments):
-            return self.give_up(code, suspect=True)
-        return lift(lambda *a: give_up(_spell(name, a, keywords), (*operands, *a)), *arguments)
+            result = self.give_up(code, suspect=True)
+        elif callbacks := [a for a in operands[1:] if isinstance(a, Closure)]:
+            results = tuple(self._not_followed(callback, code) for callback in callbacks)
+            result = give_up(code_of(results[0]), (*operands, *results))
+        else:
+            result = lift(
+                lambda *a: give_up(_spell(name, a, keywords), (*operands, *a)), *arguments
+            )
+        # A call of a class gives an instance of it.
+        origin = getattr(function, "origin", None)
+        return with_origin(result, origin) if origin and name.endswith(origin[1].name) else result
 
-    def _follow(
+    def follow(
         self, closure: Closure, arguments: tuple[Value, ...], keywords: dict[str, Value], code: str
     ) -> Value:
-        bound = self._bind(
-            closure, closure.arguments + arguments, dict(closure.keywords) | keywords
-        )
+        if isinstance(closure, Wrapped) or _is_generator(closure.node):
+            return self._not_followed(closure, code, arguments)
+        bound = self._bind(closure, arguments, keywords)
         if bound is None or self.machine.depth > MAX_DEPTH:
             return self.give_up(code, suspect=True)
         frame = type(self)(self.machine, closure.module, bound)
-        remember = partial(self.machine.remember, (closure.node, repr(bound)))
+        origins = tuple(getattr(value, "origin", None) for value in bound.values())
+        remember = partial(self.machine.remember, (closure.node, repr(bound), origins))
         if isinstance(closure.node, ast.Lambda):
             return remember(partial(frame.value, closure.node.body))
-        self.machine.depth += 1
-        try:
-            result, on_gpu = self.watch(
-                partial(remember, partial(flow.returned, frame, closure.node))
-            )
-        finally:
-            self.machine.depth -= 1
-        keep = on_gpu or is_known(result) or getattr(result, "imported", False)
-        return result if keep else self.give_up(code, (result,))
+        with self.deeper():
+            returned = partial(flow.returned, frame, closure.node)
+            result, on_gpu = self.watch(partial(remember, returned))
+        if on_gpu or is_known(result) or getattr(result, "imported", False):
+            return result
+        return with_origin(self.give_up(code, (result,)), getattr(result, "origin", None))
+
+    def _not_followed(self, closure: Closure, code: str, operands: tuple[Value, ...] = ()) -> Value:
+        """Return an unknown for a call, suspect if the function or its decorators read the GPU."""
+        if closure.module is None or self.machine.depth > MAX_DEPTH:
+            return self.give_up(code, suspect=True, from_gpu=(self.machine.gpu_fact("sm"),))
+        with self.deeper():
+            from_gpu = tuple(gpu_inputs(self.of(self.machine, closure.module), [closure.node]))
+        suspect = bool(from_gpu) or names_hardware(code) or not operands
+        return self.give_up(code, operands, suspect, from_gpu)
+
+    def entered(self, call: ast.Call, closure: Closure) -> "Frame":
+        arguments = tuple(Lazy(partial(self.value, node)) for node in call.args)
+        keywords = {k.arg: Lazy(partial(self.value, k.value)) for k in call.keywords if k.arg}
+        is_spread = any(isinstance(node, ast.Starred) for node in call.args)
+        bound = None if is_spread else self._bind(closure, arguments, keywords)
+        return type(self)(self.machine, closure.module, bound)
 
     def _bind(
         self, closure: Closure, arguments: tuple[Value, ...], keywords: dict[str, Value]
     ) -> dict[str, Value] | None:
+        """Return the value of each parameter in a call, or None if the arguments do not fit."""
         signature = closure.node.args
+        arguments = closure.arguments + arguments
         names = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
-        only_keywords = [parameter.arg for parameter in signature.kwonlyargs]
-        bound = dict(zip(names, arguments, strict=False)) | keywords
+        bound = dict(zip(names, arguments, strict=False)) | dict(closure.keywords) | keywords
         if signature.vararg:
-            bound[signature.vararg.arg] = arguments[len(names) :]
+            extra = arguments[len(names) :]
+            bound[signature.vararg.arg] = tuple(
+                one.compute() if isinstance(one, Lazy) else one for one in extra
+            )
         elif len(arguments) > len(names):
             return None
-        defaults = dict(zip(only_keywords, signature.kw_defaults, strict=True))
-        defaults.update(zip(reversed(names), reversed(signature.defaults), strict=False))
-        outside = (
-            self.of(self.machine, closure.module) if closure.module else Frame(self.machine, None)
-        )
-        for name in (*names, *only_keywords):
+        if signature.kwarg:
+            extra = tuple(v for k, v in keywords.items() if k not in parameters_of(closure.node))
+            bound[signature.kwarg.arg] = self.give_up(signature.kwarg.arg, extra, from_gpu=extra)
+        if closure.module:
+            outside = self.of(self.machine, closure.module)
+        else:
+            outside = Frame(self.machine, None)
+        for name, default in parameters_of(closure.node).items():
             if name not in bound:
-                if (default := defaults.get(name)) is None:
+                if default is None:
                     return None
                 bound[name] = outside.value(default)
-        return bound
+        return dict(closure.enclosing) | bound
+
+
+@lru_cache(maxsize=1 << 12)
+def _code_and_parts(node: ast.expr) -> tuple[str, list[ast.expr]]:
+    """Return an expression's code, and the names, attributes and calls inside it."""
+    kinds = ast.Name | ast.Attribute | ast.Call
+    parts = [part for part in ast.walk(node) if isinstance(part, kinds) and part is not node]
+    return f"({ast.unparse(node)})", list(parts)
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_generator(function: Function | ast.Lambda) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
+
+
+def _is_key(value: Value) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_key, value))
+    return value is None or isinstance(value, int | float | str)
+
+
+def _collection(kind: type, items: list[Value], sources: list[tuple[Value, ...]]) -> Value:
+    """Return `items` as `kind`, or without an order if one of their sources had none."""
+    if kind is not SetItems and any(isinstance(source, UnorderedItems) for source in sources):
+        return UnorderedItems(items)
+    return kind(items)
 
 
 def _asks_about_surroundings(call: ast.Call, function: Value) -> bool:
-    """A call with nothing to go on can do nothing else."""
+    """Tell whether a call has no input, so that its result must come from its surroundings."""
     if call.args or call.keywords:
         return False
     if not isinstance(call.func, ast.Attribute):
@@ -317,10 +356,6 @@ def _asks_about_surroundings(call: ast.Call, function: Value) -> bool:
 
 def _count(items: Iterable[Value]) -> int:
     return sum(1 + _count(item) if isinstance(item, tuple) else 1 for item in items)
-
-
-def _is_text(value: Value) -> bool:
-    return isinstance(value, str)
 
 
 def _spell(name: str, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> str:

@@ -2,26 +2,34 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
+from typing import NamedTuple
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.evaluator import Frame
-from sm12x_patcher.analysis.names import Lazy
 from sm12x_patcher.analysis.operators import Native
 from sm12x_patcher.analysis.patterns import Match, find_all
-from sm12x_patcher.analysis.scenario import GPUS, GpuScenario, Substitutes
+from sm12x_patcher.analysis.scenario import GPUS, OTHER_PLATFORMS, GpuScenario, Substitutes
 from sm12x_patcher.analysis.source import Module, Project, line_of, line_span
-from sm12x_patcher.analysis.values import Value, both, code_of, either, is_known, lift, truth
+from sm12x_patcher.analysis.values import Lazy, Value, both, code_of, either, is_known, lift, truth
 from sm12x_patcher.patchsets.engine import Gates
 from sm12x_patcher.patchsets.fix import Site
 from sm12x_patcher.patchsets.syntax import HOLE, parse_expression
 
 
+class _Shared(NamedTuple):
+    """What the GPUs of one scenario have in common. `GpuScenario` explains each."""
+
+    common: dict[ast.expr, Value]
+    common_names: dict[Hashable, Value]
+    used_keys: set[str]
+
+
 @dataclass(frozen=True)
 class LocatedSite:
-    """A site's landmark in one file, and all that is needed to ask about it."""
+    """A site's landmark in one file, and all that is needed to evaluate its goal."""
 
     project: Project
     gates: Gates
@@ -42,34 +50,62 @@ class LocatedSite:
         in_test = isinstance(statement, ast.If) and statement is not self.match.node
         return statement.body[0] if isinstance(statement, ast.If) and in_test else self.match.node
 
-    def frames(self, sm: int) -> list[Frame]:
-        """One frame for each of the site's scenarios."""
-        if sm not in self._frames:
-            machines = (
-                GpuScenario(self.project, self.gates, sm, given, self.substitutes or {}, common)
-                for given, common in zip(self.site.scenarios, self._common, strict=True)
-            )
-            self._frames[sm] = [Frame.of(machine, self.module) for machine in machines]
-        return self._frames[sm]
+    @property
+    def question(self) -> str:
+        return self.site.exclude or self.site.same or self.site.admit or "reached"
+
+    def asks(self, *words: str) -> bool:
+        """Tell whether the site's question uses one of the words."""
+        nodes = ast.walk(parse_expression(self.question))
+        return any(isinstance(node, ast.Name) and node.id in words for node in nodes)
+
+    @property
+    def asks_about_flow(self) -> bool:
+        """Whether the question is about what runs, and not only about values."""
+        return self.asks("reached", "always", "returned", "runs", "mentions")
+
+    def frames(self, machine: int | str) -> list[Frame]:
+        """Return one frame for each scenario, on a GPU or on one of `OTHER_PLATFORMS`."""
+        if machine not in self._frames:
+            scenarios = (self._scenario(machine, index) for index in range(len(self._shared)))
+            self._frames[machine] = [Frame.of(scenario, self.module) for scenario in scenarios]
+        return self._frames[machine]
+
+    def _scenario(self, machine: int | str, index: int) -> GpuScenario:
+        given, substitutes = self.site.scenarios[index], self.substitutes or {}
+        new = partial(GpuScenario, self.project, self.gates, given=given, substitutes=substitutes)
+        if isinstance(machine, str):
+            return new(OTHER_PLATFORMS[machine], platform=machine)
+        common, names, used_keys = self._shared[index]
+        return new(machine, common=common, common_names=names, used_keys=used_keys)
 
     @cached_property
-    def _frames(self) -> dict[int, list[Frame]]:
+    def _frames(self) -> dict[int | str, list[Frame]]:
         return {}
 
     @cached_property
-    def _common(self) -> list[dict[ast.expr, Value]]:
-        shared = [self.project.common[repr(given)] for given in self.site.scenarios]
-        if self.substitutes is None:
-            return shared
-        first, last = line_span(self.module.function_of(self.match.node) or self.module.tree)
-        return [{n: v for n, v in one.items() if not first <= n.lineno <= last} for one in shared]
+    def _shared(self) -> list[_Shared]:
+        # What a `given` assumes holds for its own site only.
+        names = ({} if given else self.project.common for given in self.site.scenarios)
+        return [_Shared({}, one, set()) for one in names]
 
     def trial(self, substitutes: Substitutes) -> "LocatedSite":
-        """This spot with other values for some nodes, and the code around them not yet read."""
-        return replace(self, substitutes=substitutes)
+        """Return this site with other values for some nodes, and the code around them unread."""
+        tried = replace(self, substitutes=substitutes)
+        function = self.module.function_of(self.match.node)
+        first, last = line_span(function or self.module.tree)
+        vars(tried)["_shared"] = [
+            _Shared(
+                {node: value for node, value in common.items() if not first <= node.lineno <= last},
+                names if function else {},
+                set(),
+            )
+            for common, names, _ in self._shared
+        ]
+        return tried
 
     def gate(self) -> ast.AST | None:
-        """The innermost test around the landmark that tells some GPUs apart."""
+        """Return the innermost test around the landmark that tells some GPUs apart."""
         for test, _ in flow.conditions(self.module, self.subject):
             first, *others = ([truth(f.value(test)) for f in self.frames(sm)] for sm in GPUS)
             if any(other != first for other in others):
@@ -77,14 +113,14 @@ class LocatedSite:
         return None
 
     def gate_statement(self) -> ast.stmt:
-        """The whole `if` chain of the gate; without one, the landmark's statement."""
+        """Return the whole `if` chain of the gate or, without one, the landmark's statement."""
         statement = self.module.statement_of(self.gate() or self.match.node)
         while is_elif(self.module, statement):
             statement = self.module.statement_of(self.module.parent(statement))
         return statement
 
     def answer(self, frame: Frame) -> Value:
-        """The site's goal in one scenario."""
+        """Return the answer to the site's goal in one scenario."""
         site = self.site
         if site.same:
             return self.ask(site.same, frame)
@@ -93,6 +129,11 @@ class LocatedSite:
         return both(self.ask("reached", frame), self.ask(site.admit or "True", frame))
 
     def ask(self, question: str, frame: Frame) -> Value:
+        """Return the value of one of a recipe's questions."""
+        return self.asker(frame).value(parse_expression(question))
+
+    def asker(self, frame: Frame) -> Frame:
+        """Return a new frame that knows the words and the captures which a question may use."""
         words: dict[str, Value] = {
             "sm": Lazy(partial(frame.machine.gpu_fact, "sm")),
             "reached": Lazy(partial(flow.reached, frame, self.module, self.subject)),
@@ -104,29 +145,27 @@ class LocatedSite:
             "mentions": Native("mentions", partial(self._mentions, frame), symbolic=True),
         }
         words |= holes_of(self.match.captures, frame)
-        asker = Frame(frame.machine, self.module, words, (self.statement, True))
-        return asker.value(parse_expression(question))
+        return Frame(frame.machine, self.module, words, (self.statement, True))
 
     def _returned(self, frame: Frame) -> Value:
         function = self.module.function_of(self.match.node)
         return flow.returned(frame, function) if function else frame.give_up("returned", (), True)
 
     def _runs(self, frame: Frame, *patterns: str) -> Value:
-        """Whether code like this runs in the block that holds the gate."""
+        """Return whether code like this runs in the block that holds the gate."""
         block = self.module.block_of(self.gate_statement())
         found = find_all(patterns, block)
         return reduce(either, (flow.reached(frame, self.module, f.node) for f in found), False)
 
     def _mentions(self, frame: Frame, expression: str) -> bool:
-        """Whether code that can run, in the scope's class and its bases, has such a name."""
+        """Tell whether code that can run, in the scope's class or its bases, has such a name."""
         wanted = re.compile(expression, re.IGNORECASE)
-        return any(
-            wanted.search(getattr(node, "id", None) or getattr(node, "attr", ""))
-            and flow.reached(Frame.of(frame.machine, module), module, node) is not False
-            for module, holder in self._family(frame)
-            for node in ast.walk(holder)
-            if isinstance(node, ast.Name | ast.Attribute)
-        )
+        for module, holder in self._family(frame):
+            reader = Frame.of(frame.machine, module)
+            for node in _names_matching(module, holder, wanted):
+                if flow.reached(reader, module, node) is not False:
+                    return True
+        return False
 
     def _family(self, frame: Frame) -> Iterator[tuple[Module, ast.AST]]:
         around = (self.scope, *self.module.ancestors(self.scope))
@@ -136,6 +175,20 @@ class LocatedSite:
             owner, _, name = code_of(frame.value(base)).rpartition(".")
             if owner and (module := self.project.imported(owner)):
                 yield from ((module, node) for _, node in module.scopes([name]))
+
+
+@lru_cache(maxsize=256)
+def _names_matching(module: Module, holder: ast.AST, wanted: re.Pattern[str]) -> list[ast.AST]:
+    """Return the names and attributes in `holder` that match. Only such members are parsed."""
+    members = holder.body if isinstance(holder, ast.ClassDef | ast.Module) else [holder]
+    found: list[ast.AST] = []
+    for member in (*getattr(holder, "bases", ()), *members):
+        words = set(re.findall(r"\w+", module.source_of(member)))
+        if matching := set(filter(wanted.search, words)):
+            for node in ast.walk(member):
+                if (getattr(node, "id", None) or getattr(node, "attr", None)) in matching:
+                    found.append(node)
+    return found
 
 
 def holes_of(captures: Mapping[str, ast.expr], frame: Frame) -> dict[str, Value]:
@@ -148,7 +201,7 @@ def is_elif(module: Module, statement: ast.stmt) -> bool:
 
 
 def _has(value: Value, *patterns: str) -> Value:
-    """Whether the code that makes a value holds one of the patterns."""
+    """Return whether the code that makes a value holds one of the patterns."""
 
     def holds(leaf: Value) -> bool:
         try:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from sm12x_patcher.analysis import flow
+from sm12x_patcher.analysis.effects import SwitchesNeighbour
 from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.goals import LocatedSite, holes_of, is_elif
-from sm12x_patcher.analysis.names import Lazy, imported_names
+from sm12x_patcher.analysis.names import imported_names, parameters_of
 from sm12x_patcher.analysis.patterns import find_all, match
 from sm12x_patcher.analysis.scenario import GPUS, SM12X, Substitute
-from sm12x_patcher.analysis.source import line_of
-from sm12x_patcher.analysis.values import Value, truth
+from sm12x_patcher.analysis.source import Function
+from sm12x_patcher.analysis.values import Lazy, Value, truth
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.engine import Spelling
 from sm12x_patcher.patchsets.fix import Edit, as_tuple
@@ -44,26 +45,34 @@ class Proposal:
     imports: tuple[str, ...] = ()
 
 
-# Whether the site is fixed, and nothing else has changed, with these nodes given other values.
+# Tells whether the site is fixed, and nothing else has changed, with other values for some nodes.
 Trial = Callable[[Mapping[ast.AST, Substitute]], bool]
 
 
-def propose(spot: LocatedSite, works: Trial) -> Proposal:
-    """The first of the site's edits that fits the code."""
+def propose(spot: LocatedSite, works: Trial) -> Proposal | None:
+    """Return the first of the site's edits that fits the code, or None."""
+    refusal = None
     for edit in spot.site.edit:
-        if edit.op in ("widen", "narrow"):
-            found = _regate(spot, works)
-        elif edit.op == "unguard":
-            found = _only(spot, (p for p, tried in _unguardings(spot) if works(tried)))
-        else:
-            found = _from_template(spot, edit)
-        if found:
-            return found
-    where = spot.gate() or spot.match.node
-    raise Drift("no known edit makes the gate right", [(spot.module.path, line_of(where))])
+        try:
+            if found := _proposal_for(spot, edit, works):
+                return found
+        except SwitchesNeighbour as error:
+            refusal = refusal or error
+    if refusal:
+        raise refusal
+    return None
+
+
+def _proposal_for(spot: LocatedSite, edit: Edit, works: Trial) -> Proposal | None:
+    if edit.op in ("widen", "narrow"):
+        return _change_one_test(spot, works)
+    if edit.op == "unguard":
+        return _only(spot, (p for p, tried in _unguardings(spot) if works(tried)))
+    return _from_template(spot, edit)
 
 
 def _only(spot: LocatedSite, proposals: Iterator[Proposal]) -> Proposal | None:
+    """Return the first proposal, or None. Proposals for several places are a drift."""
     by_node: dict[ast.AST, Proposal] = {}
     for proposal in proposals:
         by_node.setdefault(proposal.node, proposal)
@@ -74,7 +83,7 @@ def _only(spot: LocatedSite, proposals: Iterator[Proposal]) -> Proposal | None:
 
 
 def _consulted(spot: LocatedSite) -> list[ast.expr]:
-    """The expressions that the site's answer on SM12x rests on, and that may be edited."""
+    """Return the expressions that the answer on SM12x rests on, and that may be edited."""
     seen: dict[ast.expr, None] = {}
     fresh = spot.trial({})
     for frame in (frame for sm in SM12X for frame in fresh.frames(sm)):
@@ -98,7 +107,8 @@ def _consulted(spot: LocatedSite) -> list[ast.expr]:
     return [node for node in seen if editable(node)]
 
 
-def _regate(spot: LocatedSite, works: Trial) -> Proposal | None:
+def _change_one_test(spot: LocatedSite, works: Trial) -> Proposal | None:
+    """Return the smallest change to one test or list that meets the goal, or None."""
     nodes = _consulted(spot)
     frames = {sm: spot.frames(sm)[0] for sm in (80, *SM12X)}
     values = {node: {sm: frame.value(node) for sm, frame in frames.items()} for node in nodes}
@@ -130,8 +140,8 @@ def _regate(spot: LocatedSite, works: Trial) -> Proposal | None:
         for node in candidates:
             # Whichever of the two a split test singles out, the other joins it. So a test that
             # shuts SM121 out on purpose is never undone.
-            opens = not values[node][80 if node in splits else 120]
-            code = "$test or $sm12x" if opens else "$test and not $sm12x"
+            model = 80 if node in splits else 120
+            code = "$test and not $sm12x" if values[node][model] else "$test or $sm12x"
             yield from _tried(spot, Proposal("replace", node, code, {"test": node}), works)
 
     def is_local(node: ast.expr) -> bool:
@@ -149,11 +159,15 @@ def _regate(spot: LocatedSite, works: Trial) -> Proposal | None:
         extensions([node for node in whole if not is_local(node)]),
         extensions([node for node in whole if is_local(node)]),
     )
-    return next(filter(None, (_only(spot, tier) for tier in tiers)), None)
+    for tier in tiers:
+        if proposal := _only(spot, tier):
+            return proposal
+    return None
 
 
 def _grown(twin: Value, frame: Frame, real: flow.Later) -> Value:
-    return (*real(), twin)
+    items = real()
+    return type(items)((*items, twin))
 
 
 def _tried(spot: LocatedSite, proposal: Proposal, works: Trial) -> Iterator[Proposal]:
@@ -185,7 +199,7 @@ def _imported(spot: LocatedSite, imports: tuple[str, ...]) -> dict[str, str]:
 
 
 def _spelled(spot: LocatedSite, proposal: Proposal) -> Proposal:
-    """Writes out `$sm12x`, in a spelling that the file has the names for where there is one."""
+    """Write out `$sm12x`, in a spelling that the file has the names for where there is one."""
     if "sm12x" not in holes(proposal.code):
         return proposal
     spellings = spot.gates.sm12x
@@ -221,11 +235,13 @@ def _from_template(spot: LocatedSite, edit: Edit) -> Proposal | None:
     captures = dict(spot.match.captures)
     for pattern in as_tuple(spot.site.bind):
         found = [hit.captures for hit in find_all([pattern], [spot.gate_statement()])]
+        if not found and (function := spot.module.function_of(spot.match.node)):
+            found = [hit.captures for hit in find_all([pattern], [function])]
         if len({tuple(map(ast.unparse, one.values())) for one in found}) == 1:
             captures |= found[0]
     where = [(spot.module.path, spot.match.node.lineno)]
-    for name in sorted(holes(edit.code) - {"sm12x", *captures}):
-        raise Drift(f"the code here has no single `${name}` for the edit", where)
+    if missing := holes(edit.code) - {"sm12x", *captures}:
+        raise Drift(f"the code here has no single `${min(missing)}` for the edit", where)
     stored = {name.removeprefix(HOLE) for name in spot.module.stores(parse_block(edit.code))}
     for name in sorted(stored & set(captures)):
         if not isinstance(captures[name], ast.Name | ast.Attribute | ast.Subscript):
@@ -238,22 +254,26 @@ def _from_template(spot: LocatedSite, edit: Edit) -> Proposal | None:
     else:
         op, node = edit.op.replace("insert", "before"), spot.statement
     proposal = _spelled(spot, Proposal(op, node, edit.code, captures, edit.imports))
-    for name in sorted(_missing_names(spot, proposal)):
-        raise Drift(f"the edit needs the name `{name}`, which is not defined here", where)
+    if missing := _missing_names(spot, proposal):
+        raise Drift(f"the edit needs the name `{min(missing)}`, which is not defined here", where)
     return proposal
 
 
 def _missing_names(spot: LocatedSite, proposal: Proposal) -> set[str]:
-    function = spot.module.function_of(proposal.node)
-    statement = spot.module.statement_of(proposal.node)
+    """Return the names that an edit's code uses, and that nothing defines at its place."""
+    module = spot.module
+    statement = module.statement_of(proposal.node)
     code = parse_block(proposal.code)
-    earlier = [s for s in (function.body if function else ()) if s.lineno <= statement.lineno]
     known = {*dir(builtins), *_imported(spot, proposal.imports)}
-    known.update(*map(spot.module.stores, (*spot.module.tree.body, *earlier)))
-    for node in (*ast.walk(code), *(ast.walk(function.args) if function else ())):
+    for function in module.ancestors(proposal.node):
+        if isinstance(function, Function):
+            known.update(parameters_of(function))
+            known.update(*(module.stores(s) for s in function.body if s.lineno <= statement.lineno))
+    for node in ast.walk(code):
         if isinstance(node, ast.arg):
             known.add(node.arg)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            known.add(node.id)
+        elif isinstance(node, ast.stmt | ast.comprehension):
+            known.update(module.stores(getattr(node, "target", node)))
     used = {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
-    return {name for name in used - known if not name.startswith(HOLE)}
+    others = (name for name in used - known if not name.startswith(HOLE))
+    return {name for name in others if not any(module.sets(s, name) for s in module.tree.body)}

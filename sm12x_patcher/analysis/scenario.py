@@ -1,10 +1,10 @@
-"""One imagined machine: a GPU, a tree and a scenario."""
+"""One simulated machine: a GPU or another platform, a tree, and what a recipe assumes."""
 
 import ast
 import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from sm12x_patcher.analysis.patterns import glob
@@ -25,6 +25,19 @@ _COMMON_PROBES = {
     "typing.TYPE_CHECKING": "False",
 }
 
+# Each platform besides CUDA, with the capability that it reports. ROCm's is an MI300's.
+OTHER_PLATFORMS = {"ROCm": 94, "XPU": 0, "CPU": 0}
+# The last name of a probe that asks for the platform -> the platforms on which it holds.
+_PLATFORM_PROBES = {
+    "is_cuda": (),
+    "is_cuda_alike": ("ROCm",),
+    "is_available": ("ROCm",),
+    "is_rocm": ("ROCm",),
+    "is_hip": ("ROCm",),
+    "is_xpu": ("XPU",),
+    "is_cpu": ("CPU",),
+}
+
 # Takes the node's real value, computed on demand, and gives the value to use in its place.
 Substitute = Callable[[Any, Callable[[], Value]], Value]
 Substitutes = Mapping[ast.AST, Substitute]
@@ -41,6 +54,12 @@ class GpuScenario:
     substitutes: Substitutes = field(default_factory=dict)
     # The values that did not ask about the GPU. Machines that differ in `sm` alone may share it.
     common: dict[ast.expr, Value] = field(default_factory=dict)
+    common_names: dict[Hashable, Value] = field(default_factory=dict)
+    platform: str = "CUDA"
+    # The keys of `given` that have matched something.
+    used_keys: set[str] = field(default_factory=set)
+    # The methods that were followed through `self`: module, class and name.
+    followed_methods: set[tuple[Module, ast.ClassDef, str]] = field(default_factory=set)
     # Goes up whenever the GPU is asked about, which shows what depends on it.
     gpu_reads: int = 0
     steps: int = 0
@@ -49,33 +68,86 @@ class GpuScenario:
     # Calls and declared values, each with whether it asked about the GPU.
     remembered: dict[Hashable, tuple[Value, bool]] = field(default_factory=dict)
 
-    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def remember(self, key: Hashable, compute: Callable[[], Value], shared: bool = False) -> Value:
+        """Return `compute()`, which runs once for each key.
+
+        With `shared`, a value that did not ask about the GPU serves the other GPUs too.
+        """
         if key not in self.remembered:
+            if shared and key in self.common_names:
+                return self.common_names[key]
             before = self.gpu_reads
             self.remembered[key] = compute(), self.gpu_reads > before
+            if shared and self.gpu_reads == before:
+                self.common_names[key] = self.remembered[key][0]
         value, on_gpu = self.remembered[key]
-        self.gpu_reads += on_gpu
+        if on_gpu:
+            self.gpu_reads += 1
         return value
 
     def gpu_fact(self, name: str) -> int | None:
+        """Return `sm`, `major` or `minor`, and None for any other name."""
         fact = {"sm": self.sm, "major": self.sm // 10, "minor": self.sm % 10}.get(name)
-        self.gpu_reads += fact is not None
+        if fact is not None:
+            self.gpu_reads += 1
         return fact
+
+    def assumed(self, code: str, wildcards: bool = True) -> str | None:
+        """Return what `given` says of some code, or None."""
+        key = _key_for(code, self.given) if wildcards else code
+        if key not in self.given:
+            return None
+        self.used_keys.add(key)
+        return self.given[key]
 
     @cached_property
     def probes(self) -> dict[str, str]:
-        return _COMMON_PROBES | self.gates.probes
+        probes = _COMMON_PROBES | self.gates.probes
+        return probes if self.platform == "CUDA" else _probes_on(self.platform, probes)
+
+    @cached_property
+    def gpu_words(self) -> frozenset[str]:
+        """The last names of the probes and the `given` keys whose values depend on the GPU."""
+        tables = (self.probes, self.gates.stand_ins, self.given)
+        return _gpu_words(tuple(entry for table in tables for entry in table.items()))
 
     def leads_to_probe(self, name: str) -> bool:
+        """Tell whether some probe is an attribute or a call of `name`."""
         return name in self._owners
 
     @cached_property
-    def _owners(self) -> set[str]:
-        return {probe[: at.start()] for probe in self.probes for at in re.finditer(r"[.(]", probe)}
+    def _owners(self) -> frozenset[str]:
+        return _owners_of(tuple(self.probes))
+
+
+@cache
+def _gpu_words(entries: tuple[tuple[str, str], ...]) -> frozenset[str]:
+    keys = (key for key, code in entries if re.search(r"\b(sm|major|minor)\b", code))
+    return frozenset(word for key in keys for word in re.findall(r"\w+", key)[-1:])
+
+
+@cache
+def _owners_of(probes: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(probe[: at.start()] for probe in probes for at in re.finditer(r"[.(]", probe))
+
+
+def _probes_on(platform: str, on_cuda: dict[str, str]) -> dict[str, str]:
+    probes = on_cuda | {"torch.version.cuda": "None"}
+    if platform == "ROCm":
+        probes["torch.version.hip"] = "'7.0'"
+    for name, code in on_cuda.items():
+        holds_on = _PLATFORM_PROBES.get(name.rpartition(".")[2])
+        if holds_on is not None:
+            probes[name] = re.sub(r"\b(True|False)$", str(platform in holds_on), code)
+    return probes
 
 
 def entry_for(name: str, table: Mapping[str, str]) -> str | None:
-    """The entry of a table whose keys may hold `*`."""
-    return table.get(name) or next(
-        (v for k, v in table.items() if "*" in k and glob(k, name)), None
-    )
+    """Return the entry of a table whose keys may hold `*`."""
+    return table.get(_key_for(name, table))
+
+
+def _key_for(name: str, table: Mapping[str, str]) -> str:
+    if name in table:
+        return name
+    return next((key for key in table if "*" in key and glob(key, name)), name)

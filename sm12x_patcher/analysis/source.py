@@ -2,36 +2,53 @@
 
 import ast
 import re
+from bisect import bisect, bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
+from sm12x_patcher.analysis.lazy_parse import parse, parse_lazily
 from sm12x_patcher.errors import Unparsable
-from sm12x_patcher.text import parse_python
 from sm12x_patcher.trees.tree import Tree
 
 MAX_SOURCE_BYTES = 8 << 20
+_LAZY_FROM_BYTES = 3000
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
+_DECLARATION = re.compile(
+    r"al (?:(?<=global )|(?<=nonlocal )) *(\w+(?:,[\s\\]*\w+)*) *(?:[;#\r\n]|$)"
+)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_ASSIGNED = re.compile(rb"\b[^=\n(]*(?<![!<>])=(?!=)")
+_IS_ARGUMENT = re.compile(rb"['\"],")
+_HIDDEN_BINDING = re.compile(
+    r"globals\(\)(?:\[[^\n]*\] *=[^=]|\.update)|setattr\(sys\.modules|exec\((?<![\w.]exec\()"
+)
+
 
 class Module:
-    def __init__(self, path: str, data: bytes) -> None:
+    """One Python file. With `lazy`, a long one's functions are parsed when they are first read."""
+
+    def __init__(self, path: str, data: bytes, lazy: bool = False) -> None:
         if len(data) > MAX_SOURCE_BYTES:
             raise Unparsable(path, 1, "it is larger than the limit of 8 MiB")
         self.path = path
         self.data = data
         try:
             self.text = data.decode("utf-8-sig")
-            self.tree = parse_python(self.text)
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            line = getattr(error, "lineno", None) or 1
-            raise Unparsable(path, line, getattr(error, "msg", str(error))) from error
+        except ValueError as error:
+            raise Unparsable(path, 1, str(error)) from error
+        is_long = len(data) > _LAZY_FROM_BYTES
+        self.tree = (parse_lazily if lazy and is_long else parse)(path, self.text)
         self._parents: dict[ast.AST, ast.AST] = {}
+        self._spans: dict[ast.AST, list[tuple[ast.AST, int, int]]] = {}
         self._stores: dict[ast.AST, frozenset[str]] = {}
+        self._definitions_with: dict[tuple[str, re.Pattern[bytes] | None], list[ast.stmt]] = {}
+        self._last_setters: dict[tuple[ast.stmt, int, str], int | None] = {}
 
     @cached_property
     def name(self) -> str:
@@ -44,14 +61,33 @@ class Module:
 
     @cached_property
     def rebound(self) -> frozenset[str]:
-        """The module's names that some function may assign."""
-        declared = re.findall(r"\n[ \t]+global ([\w, ]+)", self.text)
-        return frozenset(name.strip() for names in declared for name in names.split(","))
+        """The names that a `global` or `nonlocal` statement declares."""
+        if "global " not in self.text and "nonlocal " not in self.text:
+            return frozenset()
+        declared = _DECLARATION.findall(self.text)
+        return frozenset(name for names in declared for name in re.findall(r"\w+", names))
+
+    @cached_property
+    def writes_globals(self) -> bool:
+        """Whether the module may bind names that its text does not show."""
+        if not any(sign in self.text for sign in ("globals()", "sys.modules", "exec(")):
+            return False
+        return _HIDDEN_BINDING.search(self.text) is not None
 
     @cached_property
     def definitions(self) -> list[tuple[str, ast.stmt]]:
         """Classes, functions and assignments outside functions, by dotted name."""
         return list(_definitions(self.tree, ""))
+
+    @cached_property
+    def subclasses(self) -> dict[str, list[ast.ClassDef]]:
+        """The module's classes, by the last name of each of their bases."""
+        found = defaultdict(list)
+        for _, node in self.definitions:
+            for base in getattr(node, "bases", ()):
+                named = base.value if isinstance(base, ast.Subscript) else base
+                found[(dotted(named) or "").rpartition(".")[2]].append(node)
+        return found  # type: ignore[return-value]
 
     def scopes(self, names: Sequence[str]) -> list[tuple[str, ast.stmt]]:
         return [
@@ -60,30 +96,90 @@ class Module:
             if any(names_scope(name, qualified) for name in names)
         ]
 
+    def definitions_with(self, text: str, then: re.Pattern[bytes] | None = None) -> list[ast.stmt]:
+        """Return the outer statements and class members that hold `text`, followed by `then`."""
+        if (text, then) not in self._definitions_with:
+            data, offsets = self.offsets
+            wanted, lines = text.encode(), []
+            start = data.find(wanted)
+            while start >= 0:
+                end = start + max(len(wanted), 1)
+                if then is None or then.match(data, end):
+                    lines.append(bisect(offsets, start))
+                start = data.find(wanted, end)
+            self._definitions_with[text, then] = list(_at_lines(self.tree.body, lines))
+        return self._definitions_with[text, then]
+
+    def assigning(self, field: str) -> list[ast.stmt]:
+        """Return the outer statements and class members that may assign an attribute."""
+        by_name = self.definitions_with(f".{field}", _ASSIGNED)
+        by_setattr = self.definitions_with(field, _IS_ARGUMENT) if "setattr(" in self.text else []
+        return by_name + [statement for statement in by_setattr if statement not in by_name]
+
+    @cached_property
+    def by_last_name(self) -> dict[str, list[ast.stmt]]:
+        """The `definitions`, by their names without the classes around them."""
+        found = defaultdict(list)
+        for qualified, node in self.definitions:
+            found[qualified.rpartition(".")[2]].append(node)
+        return found
+
+    @cached_property
+    def imports(self) -> list[ast.Import | ast.ImportFrom]:
+        """The imports outside functions and classes."""
+        outer = (s for s in self.tree.body if not isinstance(s, Function | ast.ClassDef))
+        nodes = (n for s in outer for n in ((s, *own_nodes(s)) if hasattr(s, "body") else (s,)))
+        return [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+
+    def last_setter(self, block: Sequence[ast.stmt], name: str) -> int | None:
+        """Return the index of the last statement of a block that `sets` a name, or None."""
+        if not block:
+            return None
+        key = block[0], len(block), name
+        if key not in self._last_setters:
+            data, offsets = self.offsets
+            word = name.rpartition(".")[2].encode()
+            start, end = offsets[block[0].lineno - 1], offsets[block[-1].end_lineno or -1]
+            indices = reversed(range(len(block))) if data.find(word, start, end) >= 0 else ()
+            found = (i for i in indices if self._may_bind(block[i], name))
+            self._last_setters[key] = next(found, None)
+        return self._last_setters[key]
+
+    def _may_bind(self, statement: ast.stmt, name: str) -> bool:
+        if isinstance(statement, _DEFINITIONS):
+            return statement.name == name
+        return self.sets(statement, name)
+
     def scope_of(self, node: ast.AST) -> str:
-        """The dotted name of the innermost definition that holds `node`."""
+        """Return the dotted name of the innermost definition that holds `node`."""
         names = {definition: name for name, definition in self.definitions}
         holders = (node, *self.ancestors(node))
         return next((names[h] for h in holders if isinstance(h, ast.stmt) and h in names), "")
 
     def parent(self, node: ast.AST) -> ast.AST:
         if node not in self._parents:
-            # A node without a line, such as a list of parameters, can be anywhere.
-            self._link(self.tree, getattr(node, "lineno", None))
+            self._link(self.tree, node)
         return self._parents[node]
 
-    def _link(self, holder: ast.AST, line: int | None) -> None:
-        # Only the definition at that line: walking a whole file costs as much as parsing it.
-        for child in ast.iter_child_nodes(holder):
-            self._parents[child] = holder
-            first, last = line_span(child)
+    def _link(self, holder: ast.AST, wanted: ast.AST) -> None:
+        """Note the parents in the definition that holds `wanted`. A whole file takes too long."""
+        # A node without a line, such as a list of parameters, can be anywhere.
+        line = getattr(wanted, "lineno", None)
+        if holder not in self._spans:
+            children = list(ast.iter_child_nodes(holder))
+            self._parents.update(dict.fromkeys(children, holder))
+            self._spans[holder] = [(child, *line_span(child)) for child in children]
+        for child, first, last in self._spans[holder]:
             if line and not first <= line <= last:
                 continue
             if isinstance(child, ast.ClassDef):
-                self._link(child, line)
-            else:
-                for outer in ast.walk(child):
-                    self._parents.update(dict.fromkeys(ast.iter_child_nodes(outer), outer))
+                self._link(child, wanted)
+            elif wanted not in self._parents:
+                waiting = [child]
+                for outer in waiting:
+                    for inner in ast.iter_child_nodes(outer):
+                        self._parents[inner] = outer
+                        waiting.append(inner)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node is not self.tree:
@@ -91,29 +187,35 @@ class Module:
             yield node
 
     def statement_of(self, node: ast.AST) -> ast.stmt:
-        return next(n for n in (node, *self.ancestors(node)) if isinstance(n, ast.stmt))
+        while not isinstance(node, ast.stmt):
+            node = self.parent(node)
+        return node
 
     def function_of(self, node: ast.AST) -> Function | None:
         return next((n for n in self.ancestors(node) if isinstance(n, Function)), None)
 
     def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
-        fields = (value for _, value in ast.iter_fields(self.parent(statement)))
-        return next(block for block in fields if isinstance(block, list) and statement in block)
+        holder = self.parent(statement)
+        blocks = (getattr(holder, field, []) for field in ("body", "orelse", "finalbody"))
+        return next(block for block in blocks if statement in block)
 
     def stores(self, node: ast.AST) -> frozenset[str]:
-        """The names and dotted names that a statement may bind or change."""
+        """Return the names and dotted names that a statement may bind or change."""
         if node not in self._stores:
             self._stores[node] = frozenset(_stores(node))
         return self._stores[node]
 
     def sets(self, statement: ast.stmt, name: str) -> bool:
-        """As `stores`, but it walks only a statement whose text has the name."""
+        """Tell whether `name` is in `stores(statement)`. It looks at the text first, for speed."""
         if statement in self._stores:
             return name in self._stores[statement]
+        return self.mentions(statement, name) and name in self.stores(statement)
+
+    def mentions(self, statement: ast.stmt, name: str) -> bool:
+        """Tell whether the lines of a statement hold the last part of a dotted name."""
         data, offsets = self.offsets
-        word = name.rpartition(".")[2].encode()
         start, end = offsets[statement.lineno - 1], offsets[statement.end_lineno or -1]
-        return data.find(word, start, end) >= 0 and name in self.stores(statement)
+        return data.find(name.rpartition(".")[2].encode(), start, end) >= 0
 
     @cached_property
     def offsets(self) -> tuple[bytes, list[int]]:
@@ -121,14 +223,20 @@ class Module:
         return b"".join(self.lines), [0, *accumulate(map(len, self.lines))]
 
     def source_of(self, node: ast.AST) -> str:
-        """The whole lines of a node, and the one above, where a marker may stand."""
+        """Return the whole lines of a node, and the one above, where a marker may stand."""
         first, last = line_span(node)
         return b"".join(self.lines[max(first - 2, 0) : last]).decode()
 
 
 def names_scope(name: str, qualified: str) -> bool:
-    """Whether a recipe's name for a scope means this one. It may leave out outer classes."""
+    """Tell whether a recipe's name for a scope means this one. It may leave out outer classes."""
     return fnmatchcase(qualified, name) or fnmatchcase(qualified, f"*.{name}")
+
+
+def quoted(node: ast.AST) -> str:
+    """Return the start of a node's code in backquotes, for a message."""
+    line = ast.unparse(node).partition("\n")[0]
+    return f"`{line}`" if len(line) <= 70 else f"`{line[:67]}...`"
 
 
 def line_of(node: ast.AST) -> int:
@@ -136,16 +244,53 @@ def line_of(node: ast.AST) -> int:
 
 
 def line_span(node: ast.AST) -> tuple[int, int]:
-    first = min(map(line_of, (node, *getattr(node, "decorator_list", ()))))
-    return first, getattr(node, "end_lineno", 1 << 30)
+    decorators = getattr(node, "decorator_list", None)
+    return line_of(decorators[0] if decorators else node), getattr(node, "end_lineno", 1 << 30)
 
 
 def dotted(node: ast.AST) -> str | None:
-    """`a.b.c` for a chain of attributes on a name."""
+    """Return `a.b.c` for a chain of attributes on a name, and None for other nodes."""
     if isinstance(node, ast.Attribute):
         owner = dotted(node.value)
         return owner and f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
+
+
+def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+    """Yield the nodes below `root`, but not the insides of the functions and classes there."""
+    waiting = list(ast.iter_child_nodes(root))
+    for node in waiting:
+        yield node
+        if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
+            waiting.extend(ast.iter_child_nodes(node))
+
+
+def imported_names(module: Module, statement: ast.Import | ast.ImportFrom) -> dict[str, str]:
+    """Return each name that an import binds, with the qualified name of what it stands for."""
+    if isinstance(statement, ast.ImportFrom):
+        origin = origin_of(module, statement)
+        return {alias.asname or alias.name: f"{origin}.{alias.name}" for alias in statement.names}
+    tops = ((alias, alias.name.partition(".")[0]) for alias in statement.names)
+    return {alias.asname or top: alias.name if alias.asname else top for alias, top in tops}
+
+
+def origin_of(module: Module, statement: ast.ImportFrom) -> str:
+    """Return the full name of the module that an import reads from."""
+    package = module.path.split("/")[: -statement.level] if statement.level else []
+    return ".".join(filter(None, [*package, statement.module]))
+
+
+def _at_lines(block: list[ast.stmt], lines: list[int]) -> Iterator[ast.stmt]:
+    if not lines:
+        return
+    for statement in block:
+        first, last = line_span(statement)
+        if bisect_left(lines, first) == bisect(lines, last):
+            continue
+        if isinstance(statement, ast.ClassDef):
+            yield from _at_lines(statement.body, lines)
+        else:
+            yield statement
 
 
 def _definitions(holder: ast.AST, prefix: str) -> Iterator[tuple[str, ast.stmt]]:
@@ -161,7 +306,18 @@ def _definitions(holder: ast.AST, prefix: str) -> Iterator[tuple[str, ast.stmt]]
             yield from _definitions(node, prefix)
 
 
-_MUTATORS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "remove", "update"}
+_MUTATORS = {
+    *("append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort"),
+    *("add", "discard", "difference_update", "intersection_update", "symmetric_difference_update"),
+    *("popitem", "setdefault", "update", "__setitem__", "__delitem__"),
+}
+
+
+def _changed_name(node: ast.expr) -> str:
+    """Return the name that a change to `node`, such as `table[1][2]`, changes."""
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return dotted(node) or ""
 
 
 def _stores(node: ast.AST) -> Iterator[str]:
@@ -174,17 +330,30 @@ def _stores(node: ast.AST) -> Iterator[str]:
         case ast.Name(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
             yield dotted(node) or ""
         case ast.Subscript(ctx=ast.Store() | ast.Del()):
-            yield dotted(node.value) or ""
+            yield _changed_name(node)
         case ast.Call(func=ast.Attribute() as method) if method.attr in _MUTATORS:
-            yield dotted(method.value) or ""
-        case ast.comprehension() | ast.Lambda() | ast.AnnAssign(value=None):
+            yield _changed_name(method.value)
+        case ast.Call(func=ast.Name(id="setattr"), args=[owner, ast.Constant(value=str(field)), _]):
+            yield f"{dotted(owner)}.{field}"
+        case (
+            ast.ExceptHandler(name=str(name))
+            | ast.MatchAs(name=str(name))
+            | ast.MatchStar(name=str(name))
+            | ast.MatchMapping(rest=str(name))
+        ):
+            yield name
+        case ast.comprehension():
+            for part in (node.iter, *node.ifs):
+                yield from _stores(part)
+            return
+        case ast.Lambda() | ast.AnnAssign(value=None):
             return
     for child in ast.iter_child_nodes(node):
         yield from _stores(child)
 
 
 # An edit changes one file, so the next look at the tree finds the others parsed already.
-_parse = lru_cache(maxsize=48)(Module)
+_parse = lru_cache(maxsize=400)(Module)
 
 
 class Project:
@@ -193,8 +362,11 @@ class Project:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self._modules: dict[str, Module | None] = {}
-        # For each scenario, the values that are the same on every GPU.
-        self.common: defaultdict[str, dict[ast.expr, Any]] = defaultdict(dict)
+        # What `relevance` has found out.
+        self.asks_gpu: dict[Hashable, bool] = {}
+        # The values of modules' names that are the same on every GPU.
+        self.common: dict[Hashable, Any] = {}
+        self._has_module: dict[str, bool] = {}
 
     def module(self, path: str) -> Module | None:
         if path not in self._modules:
@@ -203,7 +375,50 @@ class Project:
         return self._modules[path]
 
     def _parsed(self, path: str, data: bytes) -> Module:
-        return _parse(path, data)
+        return _parse(path, data, lazy=True)
+
+    def overrides(
+        self, module: Module, holder: ast.ClassDef, name: str, everywhere: bool
+    ) -> list[tuple[Module, ast.stmt]]:
+        """Return the statements that replace a member of a class, in a subclass or from outside.
+
+        It looks in the class's own file or, with `everywhere`, in its whole package. Classes are
+        matched by name, so it may find too many.
+        """
+        family = {holder.name}
+        found: list[tuple[Module, ast.stmt]] = []
+        waiting = [holder.name]
+        while waiting:
+            searched, waiting = waiting, []
+            paths = [module.path]
+            if everywhere:
+                paths = self.tree.search(searched, module.path.partition("/")[0], (".py",))
+            for other in filter(None, map(self.module, paths)):
+                for base in searched:
+                    for subclass in other.subclasses.get(base, ()):
+                        found += [(other, s) for s in subclass.body if other.sets(s, name)]
+                        if subclass.name not in family:
+                            family.add(subclass.name)
+                            waiting.append(subclass.name)
+                    patches = other.definitions_with(f"{base}.{name}", _ASSIGNED)
+                    found += [(other, statement) for statement in patches]
+                    patches = other.definitions_with(f"setattr({base},")
+                    found += [(other, s) for s in patches if other.mentions(s, name)]
+        return found
+
+    def has_module(self, name: str) -> bool:
+        if name not in self._has_module:
+            stem = name.replace(".", "/")
+            paths = (f"{stem}.py", f"{stem}/__init__.py")
+            self._has_module[name] = any(self.tree.read(path) is not None for path in paths)
+        return self._has_module[name]
+
+    def importable(self, name: str) -> Module | None:
+        """Return the module of that name, or None if there is none or it cannot be parsed."""
+        try:
+            return self.imported(name)
+        except Unparsable:
+            return None
 
     def imported(self, name: str) -> Module | None:
         stem = name.replace(".", "/")

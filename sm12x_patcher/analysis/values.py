@@ -5,12 +5,15 @@ unknown condition. Branches are kept as an ordered decision diagram, so two cond
 mean the same compare equal however they were spelled.
 """
 
+import ast
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+from sm12x_patcher.analysis.source import Function, Module
 
 Value = Any
 
@@ -19,6 +22,9 @@ _MAX_CODE = 400
 _HARDWARE = re.compile(
     r"(?<![a-z])(sm(_?\d+[a-z]?)?|smem|arch|archs|cc|gpu|rtx|uma|gb\d+|major|minor)(?![a-z])"
     r"|capabilit|spark|blackwell|geforce|tegra|integrated|platform|shared_mem|device_(name|prop)"
+)
+_SINGLES_OUT = re.compile(
+    r"(?<![\w.])12[01]\b|sm_?12[01]\b|\(12, *[01]\)|minor\b|(?<![a-z])spark|gb10|GB10"
 )
 
 
@@ -35,6 +41,8 @@ class Unknown:
     suspect: bool = field(default=False, compare=False)
     # The code is the qualified name of something imported.
     imported: bool = field(default=False, compare=False)
+    # For a class of the tree, or an instance of one: its module and its `ast.ClassDef`.
+    origin: Any = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,30 @@ class Branch:
     size: int = field(compare=False)
 
 
+@dataclass(frozen=True)
+class Closure:
+    """A function whose source can be followed."""
+
+    code: str
+    node: Function | ast.Lambda
+    module: Module | None
+    arguments: tuple[Value, ...] = ()
+    keywords: tuple[tuple[str, Value], ...] = ()
+    # For a function defined in another: the arguments of the call that defined it.
+    enclosing: tuple[tuple[str, Value], ...] = ()
+
+
+class Wrapped(Closure):
+    """A coroutine or a decorated function: its source is known, but not what a call returns."""
+
+
+@dataclass(frozen=True)
+class Lazy:
+    """A value that is computed only if it is asked for."""
+
+    compute: Callable[[], Value]
+
+
 class Capability(NamedTuple):
     major: int
     minor: int
@@ -53,7 +85,61 @@ class Capability(NamedTuple):
         return self.major * 10 + self.minor
 
 
+class Items(tuple[Value, ...]):
+    """The items of a collection that is no tuple. Two kinds of collection are never equal."""
+
+    brackets = "()"
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return super().__hash__()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}{super().__repr__()}"
+
+
+class ListItems(Items):
+    brackets = "[]"
+
+
+class SetItems(Items):
+    """May hold an item twice, and its order means nothing."""
+
+    brackets = "{}"
+
+
+class UnorderedItems(Items):
+    """A tuple or a list that was made from a set."""
+
+
+class IteratorItems(Items):
+    """What a generator or `map` yields. It can be used once."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def is_ordered(value: Value) -> bool:
+    """Tell whether a value is a tuple or a list whose items can be had by position."""
+    return isinstance(value, ListItems) or type(value) in (tuple, Capability)
+
+
+def is_mutable(value: Value) -> bool:
+    """Tell whether a value, or any part of it, can change without being assigned."""
+    if isinstance(value, Branch):
+        return is_mutable(value.then) or is_mutable(value.otherwise)
+    if isinstance(value, Items | dict):
+        return True
+    return isinstance(value, tuple) and any(map(is_mutable, value))
+
+
 def unknown(code: str, suspect: bool = False) -> Unknown:
+    """Return an unknown value. Very long code is replaced by its checksum."""
     return Unknown(code if len(code) <= _MAX_CODE else f"long_{checksum(code)}", suspect)
 
 
@@ -63,14 +149,35 @@ def checksum(text: str) -> str:
 
 @lru_cache(maxsize=1 << 12)
 def names_hardware(code: str) -> bool:
+    """Tell whether code has a word such as `sm90`, `arch` or `capability`."""
     return _HARDWARE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", code).lower()) is not None
 
 
+@lru_cache(maxsize=1 << 14)
+def names_gpu_model(code: str) -> bool:
+    """Tell whether code names a GPU's model or properties, and not only its platform."""
+    return code in ("120", "121") or names_hardware(
+        re.sub("(?i)platform|gpu|(model|by|hf)_arch", "", code)
+    )
+
+
+def singles_out(code: str) -> bool:
+    """Tell whether code has a word that can tell SM120 from SM121."""
+    return _SINGLES_OUT.search(code) is not None
+
+
+def rests_on_gpu_model(value: Value) -> bool:
+    """Tell whether a value has an unknown part that names a GPU's model, not only its platform."""
+    return any(map(names_gpu_model, suspects(value)))
+
+
 def code_of(value: Value) -> str:
+    """Return a value as Python code."""
     if isinstance(value, Branch):
         return f"({code_of(value.then)} if {value.on.code} else {code_of(value.otherwise)})"
     if isinstance(value, tuple):
-        return f"({''.join(code_of(item) + ', ' for item in value)})"
+        brackets = value.brackets if isinstance(value, Items) else "()"
+        return brackets[0] + "".join(code_of(item) + ", " for item in value) + brackets[1]
     return str(value.code) if hasattr(value, "code") else repr(value)
 
 
@@ -88,7 +195,17 @@ def is_known(value: Value) -> bool:
     return next(unknowns(value), None) is None
 
 
+def leaves(value: Value) -> Iterator[Value]:
+    """Yield the values at the ends of all branches."""
+    if isinstance(value, Branch):
+        yield from leaves(value.then)
+        yield from leaves(value.otherwise)
+    else:
+        yield value
+
+
 def suspects(value: Value) -> list[str]:
+    """Return the code of each unknown part that may hide a test of the GPU."""
     return sorted({part.code for part in unknowns(value) if part.suspect})
 
 
@@ -107,7 +224,7 @@ def _first_condition(values: tuple[Value, ...]) -> Unknown | None:
 
 
 def _sides(on: Unknown, values: tuple[Value, ...]) -> tuple[list[Value], list[Value]]:
-    """The values where `on` holds, and then where it does not."""
+    """Return the values where `on` holds, and then where it does not."""
     then, otherwise = list(values), list(values)
     for index, value in enumerate(values):
         if isinstance(value, Branch) and value.on.code == on.code:
@@ -116,7 +233,7 @@ def _sides(on: Unknown, values: tuple[Value, ...]) -> tuple[list[Value], list[Va
 
 
 def lift(function: Callable[..., Value], *values: Value) -> Value:
-    """Applies a function of plain values along every branch of its arguments."""
+    """Apply a function of plain values along every branch of its arguments."""
     on = _first_condition(values)
     if on is None:
         return function(*values)
@@ -140,7 +257,7 @@ def _select(condition: Value, then: Value, otherwise: Value) -> Value:
 
 
 def truth(value: Value) -> Value:
-    """True, False, or branches that end in them."""
+    """Return True, False, or branches that end in them."""
     if isinstance(value, Branch):
         return value if _is_truth(value) else lift(truth, value)
     return Branch(value, True, False, 1) if isinstance(value, Unknown) else bool(value)
@@ -153,7 +270,7 @@ def _is_truth(value: Value) -> bool:
 
 
 def if_else(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
-    """Like Python's own `if`, it never looks at a side that cannot be taken."""
+    """Return one side or a branch between both. A side that cannot be taken is never computed."""
     condition = truth(condition)
     if isinstance(condition, Branch):
         return _select(condition, then(), otherwise())
@@ -170,3 +287,8 @@ def both(one: Value, other: Value) -> Value:
 
 def either(one: Value, other: Value) -> Value:
     return _select(truth(one), True, truth(other))
+
+
+def implies(one: Value, other: Value) -> bool:
+    """Tell whether `other` holds in every case in which `one` does."""
+    return both(one, negate(other)) is False

@@ -1,5 +1,6 @@
 """Runs a recipe's edits, one site at a time, and checks what they did."""
 
+from sm12x_patcher.analysis.effects import check_other_machines
 from sm12x_patcher.analysis.sites import SiteResult, keeps_other_gpus
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.errors import Drift
@@ -10,6 +11,7 @@ from sm12x_patcher.trees.target import Target
 
 
 def run_codemod(target: Target, inspection: Inspection) -> dict[str, Change]:
+    """Return the changes that mend all of a fix's broken sites."""
     fix = inspection.fix_plan.fix
     changes: dict[str, Change] = {}
     for finding in inspection.broken:
@@ -30,10 +32,11 @@ def _edited(fix: Fix, finding: Finding) -> bytes:
     from sm12x_patcher.edits.operations import rewrite
 
     assert verdict.proposal is not None
-    return rewrite(verdict.spot.module, verdict.proposal, fix.id)
+    return rewrite(verdict.spot.module, verdict.proposal, fix.id, verdict.spot.project.tree)
 
 
 def check_other_gpus(before: Inspection, after: Inspection) -> None:
+    """Raise `Drift` if a fix's edits change what another GPU or platform runs."""
     now = {id(finding.site): finding.verdict for finding in after.findings}
     for finding in before.findings:
         old, new = finding.verdict, now.get(id(finding.site))
@@ -41,3 +44,4 @@ def check_other_gpus(before: Inspection, after: Inspection) -> None:
             continue
         if not keeps_other_gpus(old.spot, old.answers, new.answers):
             raise Drift("the edit would change the answer for other GPUs", [finding.place])
+        check_other_machines(old.spot, new.spot)

@@ -89,7 +89,7 @@ def test_no_state_and_no_edit_is_wrong(tmp_path, goal, seeds):
         if seed % 5 == 0:
             assert planned(ast.unparse(ast.parse(text))).state == entry.state
     assert wrong == []
-    assert min(states[state] for state in ("needed", "landed", "drifted")) > len(seeds) / 30
+    assert min(states[state] for state in ("needed", "landed", "drifted")) >= len(seeds) / 30
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,206 @@
+"""What the GPU can do to code that the evaluator does not follow step by step.
+
+Such code does the same on two GPUs if all that it learns from the GPU is the same. These functions
+collect those values, so that they can be compared.
+"""
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial, reduce
+from typing import TYPE_CHECKING, NamedTuple
+
+from sm12x_patcher.analysis import flow
+from sm12x_patcher.analysis.mutation import is_reporting
+from sm12x_patcher.analysis.relevance import may_ask_gpu
+from sm12x_patcher.analysis.source import Function, Module, dotted, line_of, own_nodes
+from sm12x_patcher.analysis.values import (
+    Closure,
+    TooComplex,
+    Unknown,
+    Value,
+    both,
+    either,
+    is_known,
+    leaves,
+    names_gpu_model,
+    negate,
+    rests_on_gpu_model,
+    singles_out,
+)
+
+if TYPE_CHECKING:
+    from sm12x_patcher.analysis.names import Names
+
+# How many calls deep the search goes.
+MAX_CALLS = 3
+
+
+class Stop(NamedTuple):
+    """A call or a look-up that raises, or may, for a reason that has to do with the GPU."""
+
+    node: ast.expr
+    condition: Value
+
+
+class RoughReader:
+    """Reads control flow as its frame does, but evaluates only tests that may ask about the GPU."""
+
+    def __init__(self, frame: "Names", every_test: bool = False) -> None:
+        self._every_test = every_test
+        self._frame = frame
+        self.machine = frame.machine
+        self.exits: dict[ast.stmt, tuple[Value, bool]] = frame.rough_exits
+        self.watch = frame.watch
+        self.assigned = frame.assigned
+        self.maybe_changed = frame.maybe_changed
+
+    def value(self, node: ast.expr) -> Value:
+        assert self._frame.module is not None
+        if isinstance(node, ast.Constant):
+            return node.value
+        if not self._every_test and not may_ask_gpu(self.machine, self._frame.module, node):
+            return Unknown(f"test_{node.lineno}_{node.col_offset}")
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return negate(self.value(node.operand))
+        if isinstance(node, ast.BoolOp):
+            return reduce(
+                both if isinstance(node.op, ast.And) else either, map(self.value, node.values)
+            )
+        try:
+            return self._frame.value(node)
+        except TooComplex:
+            # Alike on SM120 and SM121, unless its own text names one of them.
+            sm = self.machine.gpu_fact("sm") if singles_out(ast.unparse(node)) else ""
+            return Unknown(f"tangled_{node.lineno}_{sm}", suspect=True)
+
+    def unfollowed(self, kind: str, node: ast.AST, *more: ast.AST) -> Value:
+        parts = (inner for root in (node, *more) for inner in ast.walk(root))
+        tests = (test for part in parts if (test := getattr(part, "test", None)))
+        from_gpu = tuple(gpu_inputs(self._frame, tests, MAX_CALLS))
+        return self._frame.give_up(f"{kind}_{line_of(node)}", from_gpu=from_gpu)
+
+
+def gpu_inputs(frame: "Names", nodes: Iterable[ast.AST], depth: int = 0) -> Iterator[Value]:
+    """Yield the values that some code, and the functions that it names, take from the hardware."""
+    module = frame.module
+    assert module is not None
+    relevant = partial(may_ask_gpu, frame.machine, module)
+    for expression in _outermost_expressions(nodes):
+        if not relevant(expression):
+            continue
+        value, on_gpu = frame.watch(partial(RoughReader(frame).value, expression))
+        if on_gpu or rests_on_gpu_model(value):
+            yield value
+        if depth >= MAX_CALLS:
+            continue
+        callees = (n.func for n in ast.walk(expression) if isinstance(n, ast.Call))
+        for callee in (value, *map(frame.value, filter(relevant, callees))):
+            if isinstance(callee, Closure) and callee.module:
+                home, definition = callee.module, callee.node
+            elif isinstance(callee, Unknown) and callee.origin and depth == 0:
+                home, definition = callee.origin
+            else:
+                continue
+            inner = frame.of(frame.machine, home)
+            collect = partial(_collected, inner, definition, depth + 1)
+            yield from frame.machine.remember(("inputs", definition), collect)
+
+
+def _collected(frame: "Names", definition: ast.AST, depth: int) -> tuple[Value, ...]:
+    return tuple(gpu_inputs(frame, [definition], depth))
+
+
+def _outermost_expressions(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
+    for node in nodes:
+        if isinstance(node, ast.arg) or is_reporting(node):
+            continue
+        if not isinstance(node, ast.expr):
+            yield from _outermost_expressions(ast.iter_child_nodes(node))
+        elif isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            yield node
+
+
+def stops(frame: "Names", nodes: Iterable[ast.AST], depth: int = 0) -> Iterator[Stop]:
+    """Yield the calls and look-ups in some code that the GPU may cause to raise."""
+    module = frame.module
+    assert module is not None
+    for root in nodes:
+        for node in _may_raise(root):
+            for condition in _raises_when(frame, node, depth):
+                yield Stop(node, both(flow.reached(RoughReader(frame), module, node), condition))
+
+
+@lru_cache(maxsize=1 << 12)
+def _may_raise(root: ast.AST) -> list[ast.Call | ast.Subscript]:
+    if isinstance(root, Function | ast.ClassDef):
+        return []
+    parts = (root, *own_nodes(root))
+    return [n for n in parts if isinstance(n, ast.Call | ast.Subscript) and not is_reporting(n)]
+
+
+def _raises_when(frame: "Names", node: ast.Call | ast.Subscript, depth: int) -> Iterator[Value]:
+    module = frame.module
+    assert module is not None
+    relevant = partial(may_ask_gpu, frame.machine, module)
+    if isinstance(node, ast.Subscript):
+        if isinstance(node.ctx, ast.Load) and relevant(node.slice):
+            key, on_gpu = frame.watch(partial(frame.value, node.slice))
+            if on_gpu and is_known(key) and not is_known(item := frame.value(node)):
+                yield item
+        return
+    is_statement = isinstance(module.parent(node), ast.Expr)
+    arguments = (*node.args, *(keyword.value for keyword in node.keywords))
+    is_given_gpu = any(map(relevant, arguments))
+    # Any other call can matter only if it is made for its effect, and for some GPUs only.
+    is_guarded = is_statement and _follows_gpu_test(frame, module, node)
+    if not (is_given_gpu or is_guarded or relevant(node.func)):
+        return
+    for callee in leaves(frame.value(node.func)):
+        if isinstance(callee, Closure):
+            if depth < MAX_CALLS:
+                yield from _function_raises_when(frame, node, callee, depth, is_given_gpu)
+        elif is_statement and isinstance(callee, Unknown):
+            on_gpu = any(
+                frame.watch(partial(frame.value, a))[1] for a in filter(relevant, arguments)
+            )
+            if on_gpu or names_gpu_model((dotted(node.func) or "").rpartition(".")[2]):
+                yield frame.value(node)
+
+
+def _follows_gpu_test(frame: "Names", module: Module, call: ast.Call) -> bool:
+    """Tell whether a test around a call, or an exit before it, may ask about the GPU."""
+    return frame.watch(partial(flow.reached, RoughReader(frame), module, call))[1]
+
+
+def _function_raises_when(
+    frame: "Names", call: ast.Call, callee: Closure, depth: int, is_given_gpu: bool
+) -> Iterator[Value]:
+    if not (callee.module and isinstance(callee.node, Function)):
+        return
+    inner = frame.entered(call, callee)
+    # Names do not show which of the parameters hold something of the GPU.
+    reader = RoughReader(inner, every_test=is_given_gpu)
+    for statement in _raising_statements(callee.node):
+        condition, on_gpu = frame.watch(partial(_is_raised, reader, callee.module, statement))
+        if on_gpu or condition is True or rests_on_gpu_model(condition):
+            yield condition
+    yield from (stop.condition for stop in stops(inner, callee.node.body, depth + 1))
+
+
+@lru_cache(maxsize=1 << 12)
+def _raising_statements(function: Function) -> list[ast.stmt]:
+    return [
+        node
+        for node in own_nodes(function)
+        if isinstance(node, ast.Raise | ast.Assert | ast.Expr)
+        if isinstance(node, ast.Assert) or flow.is_exit(node)
+    ]
+
+
+def _is_raised(reader: flow.Reader, module: Module, statement: ast.stmt) -> Value:
+    fails = negate(reader.value(statement.test)) if isinstance(statement, ast.Assert) else True
+    reached = flow.reached(reader, module, statement)
+    if reached is True and fails is True:
+        # A `raise` at the end of a function is certain only if no `return` comes before it.
+        return flow.reached(reader, module, statement, every_exit=True)
+    return both(reached, fails)
