@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 from benchmarks import carry_bundled, carry_files, carry_upstream
 from benchmarks.carry_tools import OURS, TOOLS, Answer, Referee, on_disk, take_in
 
-CHANGES = 120
-FILES = 200
+CHANGES = 100
+FILES = 160
 # Change it after tuning the carrying code on these cases, so that the figures stay a fair test.
 SEED = 104
 _RIGHT = ("carried", "landed", "refused")

@@ -245,6 +245,7 @@ def test_landing_outlasts_unrelated_changes(patch, upstream):
         ("out = gemm(rows, cols, 4)", "out = gemm(rows, cols, 2)", "out, _ = gemm(rows, cols, 4)", "out, _ = gemm(rows, cols, 2)"),
         ("gemm(rows, cols, stages=4)", "gemm(rows, cols, stages=2)", "mm(rows, cols, stages=4)", "mm(rows, cols, stages=2)"),
         ("n = rows * 4 + cols // 8", "n = rows * 2 + cols // 8", "n = rows * 4 + cols // 16", "n = rows * 2 + cols // 16"),
+        ("ok = rows and (a or b)", "ok = rows and (a or b or sm)", "ok = rows and (a or b or c)", "ok = rows and (a or b or c or sm)"),
         # Insertions at one point.
         ("go()", "if sm == 121:\n    return 1\ngo()", "if not rows:\n    return 0\ngo()", "if sm == 121:\n    return 1\nif not rows:\n    return 0\ngo()"),
         ("go()\nend()", "go()\nlog.info(1)\nend()", "go()\nlog.info(rows, cols)\nend()", "go()\nlog.info(1)\nlog.info(rows, cols)\nend()"),

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import pairwise
 
+from sm12x_patcher.diffs.align import Block, differences
 from sm12x_patcher.diffs.carry.tokens import is_code, reindent, tokenize, words
 from sm12x_patcher.diffs.carry.word_merge import merge_words
 from sm12x_patcher.text import Overlap, splice
@@ -192,34 +192,52 @@ def _merge_operands(sides: tuple[Element, ...]) -> Iterator[Splice]:
 def _merge_group(
     base: list[Element], ours: list[Element], theirs: list[Element]
 ) -> Iterator[Splice]:
+    """Merge three lists of elements, which are matched by their labels."""
     was, now = ([element.label for element in side] for side in (base, ours))
-    for tag, i, end, j, stop in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
-        if tag == "equal":
-            for old, new in zip(base[i:end], ours[j:stop], strict=True):
-                if old.key != new.key:
-                    yield from _merge(old, new, theirs[_require(old, base, theirs)])
-            continue
-        removed, added = base[i:end], ours[j:stop]
-        there = {element.label for element in theirs}
-        if any(_has_other_value(element, base, theirs) for element in added):
-            raise Clash
-        if any(element.label in there for element in added):
-            found = [theirs[_require(element, ours, theirs)].key for element in added]
-            if found != [e.key for e in added] or any(e.label in there for e in removed):
-                raise _NoMerge
-        elif removed and (added or any(element.label in there for element in removed)):
-            yield _replace(removed, added, base, theirs)
-        else:
-            above = _find(base[i - 1], base, theirs) if i else -1
-            below = _find(base[end], base, theirs) if end < len(base) else len(theirs)
-            if added and above is None and added[0].joint == "," and not added[0].positional:
-                # The order of a table means little, so any earlier entry will do as a neighbour.
-                earlier = (_find(element, base, theirs) for element in reversed(base[:i]))
-                above = next((index for index in earlier if index is not None), None)
-            if added:
-                yield _insert(added, j, above, below, theirs)
-            elif above is None or above + 1 != below:
-                raise _NoMerge  # Gone, but so are the neighbours that would show why.
+    done = Block(0, 0, 0, 0)
+    for block in [*differences(was, now), Block(len(was), len(was), len(now), len(now))]:
+        kept = base[done.old_end : block.old_start], ours[done.new_end : block.new_start]
+        for old, new in zip(*kept, strict=True):
+            if old.key != new.key:
+                yield from _merge(old, new, theirs[_require(old, base, theirs)])
+        if base[block.old] or ours[block.new]:
+            yield from _merge_block(block, base, ours, theirs)
+        done = block
+
+
+def _merge_block(
+    block: Block, base: list[Element], ours: list[Element], theirs: list[Element]
+) -> Iterator[Splice]:
+    """Merge one run of elements that the patch adds, removes or replaces."""
+    removed, added = base[block.old], ours[block.new]
+    if any(_has_other_value(element, base, theirs) for element in added):
+        raise Clash
+    labels = {element.label for element in theirs}
+    has_removed = any(element.label in labels for element in removed)
+    if any(element.label in labels for element in added):
+        found = [theirs[_require(element, ours, theirs)].key for element in added]
+        if has_removed or found != [element.key for element in added]:
+            raise _NoMerge
+        return
+    if has_removed:
+        yield _replace(removed, added, base, theirs)
+        return
+    start, end = block.old_start, block.old_end
+    above = _find(base[start - 1], base, theirs) if start else -1
+    below = _find(base[end], base, theirs) if end < len(base) else len(theirs)
+    if not removed:
+        if above is None and added[0].joint == "," and not added[0].positional:
+            # The order of a table means little, so any earlier entry will do as a neighbour.
+            earlier = (_find(element, base, theirs) for element in reversed(base[:start]))
+            above = next((index for index in earlier if index is not None), None)
+        yield _insert(added, block.new_start, above, below, theirs)
+    elif above is None or below is None:
+        raise _NoMerge  # Gone, but so are the neighbours that would show why.
+    elif len(removed) == len(added) == below - above - 1 == 1:
+        # Both sides have changed one element, perhaps in different parts.
+        yield from _merge(removed[0], added[0], theirs[above + 1])
+    elif added or below != above + 1:
+        raise _NoMerge
 
 
 def _has_other_value(added: Element, base: list[Element], theirs: list[Element]) -> bool:

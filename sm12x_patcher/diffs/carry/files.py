@@ -125,6 +125,11 @@ def _by_lines(path: str, file: FileDiff, record: FileRecord, tree: Tree) -> Carr
     """Merge into the file at `path` or, if it has lost every function, into its new namesake."""
     sides = record.text, record.patched_text(file)
     result = carry_text(path, *sides, tree, file.path)
+    if result.changes and not result.conflicts:
+        again = carry_text(path, *sides, Overlay(tree, result.changes), file.path)
+        if again.conflicts or again.changes:
+            drift = Drift(reasons.UNCONFIRMED, result.places, where=path)
+            result.conflicts.append(Conflict(drift, path))
     lost = [conflict.drift.reason == reasons.NO_FUNCTION for conflict in result.conflicts]
     if path == file.path and not result.verdicts and all(lost):
         with suppress(Drift):
@@ -139,7 +144,8 @@ def _on_own_base(file: FileDiff, record: FileRecord, data: bytes) -> Carried:
     places = [(file.path, (hunk.offset or 0) + context_above(hunk) + 1) for hunk in file.hunks]
     if digest(data) == record.after:
         return Carried([Presence.PRESENT], {}, places)
-    return Carried([Presence.NEEDED], {file.path: apply_hunks(file, data)}, places, old_code={""})
+    after = apply_hunks(file, data, on_base=True)
+    return Carried([Presence.NEEDED], {file.path: after}, places, old_code={""})
 
 
 def _nowhere(drift: Drift, file: FileDiff, tree: Tree) -> Carried:

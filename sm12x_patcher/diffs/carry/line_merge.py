@@ -144,7 +144,7 @@ class LineMerge:
             if old_at is not None and new_at is None:
                 self._refuse_double(change)
                 return Piece(change, self._splice(change, old_at), Presence.NEEDED)
-            return self._find_change(change) or self._place(change)
+            return self._find_change(change) or self._find_loosely(change) or self._place(change)
         except Drift as drift:
             drift.subject = _subject([*self.base[change.old], *self.patched[change.new]])
             region = self._from_base.region(change.old_start, change.old_end)
@@ -200,6 +200,23 @@ class LineMerge:
         lost = names_in("".join(self.base[change.old]))
         reworded = 2 * len(lost & names_in("\n".join(found))) >= len(lost)
         return None if reworded else Piece(change, place, Presence.LOOSE)
+
+    def _find_loosely(self, change: Block) -> Piece | None:
+        """Return the piece for a block that is there, but whose place `_find_change` doubts."""
+        new = self._patched.lines[change.new]
+        if self._code(self.patched[change.new]) and not self.has_removed_lines(change):
+            found = self._target.find(new)
+            if len(found) == 1 and not self._base.find(new):
+                return Piece(change, Splice(found[0], found[0] + len(new), ""), Presence.LOOSE)
+        # The lines on both sides are as the patch leaves them, though a removed one is elsewhere.
+        start, end = change.new_start - 1, change.new_end + 1
+        inside = start >= 0 and end <= len(self.patched)
+        if inside and all(_is_telling(self.patched[number]) for number in (start, end - 1)):
+            for run in self._from_patched.runs_holding(start, end):
+                at = run.new_start + change.new_start - run.old_start
+                if self._removed(change):
+                    return Piece(change, Splice(at, at + len(new), ""), Presence.LOOSE)
+        return None
 
     def _place(self, change: Block) -> Piece:
         """Return the piece for a block whose context has changed. Raises `Drift`."""

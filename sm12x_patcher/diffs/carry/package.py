@@ -12,7 +12,7 @@ from sm12x_patcher.diffs.carry.hardware import is_for_other_hardware
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.trees.tree import Tree, is_below
 
-_DEFINITIONS = (re.compile(rb"def (\w+)"), re.compile(rb"class (\w+)"))
+_DEFINITION = re.compile(rb"\n(?:class|def|async def) (\w+)")
 
 
 @dataclass
@@ -53,7 +53,7 @@ def moved_file(tree: Tree, path: str, on_base: Collection[str]) -> str:
 
 
 def files_that_may_define(tree: Tree, path: str, name: str) -> list[str]:
-    """Return the other Python files below the same top folder with `def name` or `class name`."""
+    """Return the other Python files below the same top folder that may define a name."""
     bottom, changes = tree.layers()
     index, top = _INDEXES.setdefault(bottom, _Index()).by_definition, _top_folder(path)
     if top not in index:
@@ -75,7 +75,7 @@ def _index_definitions(tree: Tree, top: str) -> dict[bytes, list[str]]:
     found = defaultdict(list)
     for path in paths:
         data = tree.read(path) or b""
-        for name in {name for pattern in _DEFINITIONS for name in pattern.findall(data)}:
+        for name in set(_DEFINITION.findall(b"\n" + data)):
             found[name].append(path)
     return found
 

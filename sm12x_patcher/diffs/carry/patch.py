@@ -9,7 +9,7 @@ from msgspec import structs
 
 from sm12x_patcher.diffs.carry import reasons
 from sm12x_patcher.diffs.carry.files import carry_file
-from sm12x_patcher.diffs.carry.import_changes import Binding, bindings
+from sm12x_patcher.diffs.carry.import_changes import Binding, ImportChange, bindings
 from sm12x_patcher.diffs.carry.meaning import describe
 from sm12x_patcher.diffs.carry.package import same_name_files
 from sm12x_patcher.diffs.carry.providers import new_imports
@@ -216,13 +216,13 @@ def _record_file(base: Tree, path: str, before: bytes, after: bytes) -> FileReco
     if not path.endswith(".py"):
         return by_lines
     old, new = PythonFile.holding(path, before), PythonFile.holding(path, after)
-    if not (old.parses and new.parses):
+    if not old.parses:
         return by_lines
     units, imports = describe(old.root, new.root)
     record = structs.replace(
         plain, units=tuple(units), imports=imports, definitions=" ".join(old.definitions)
     )
-    if not _reproduces(record, old, new):
+    if not _describes_the_change(record, old, new):
         return by_lines
     with_twins = (
         structs.replace(unit, same_name_files=tuple(files_with_scope(base, path, unit.scope)))
@@ -233,8 +233,13 @@ def _record_file(base: Tree, path: str, before: bytes, after: bytes) -> FileReco
     return structs.replace(record, units=tuple(with_twins))
 
 
-def _reproduces(record: FileRecord, old: PythonFile, new: PythonFile) -> bool:
+def _describes_the_change(record: FileRecord, old: PythonFile, new: PythonFile) -> bool:
     """Tell whether the record gives the patch's result. That of a change to comments does not."""
+    if not any(unit.change().edits for unit in record.units if not unit.scope):
+        # Functions and classes are recorded whole. Only a module's own lines must be tried.
+        imports = ImportChange(*record.imports)
+        changed = (unit.change().edits for unit in record.units if unit.scope)
+        return bool(imports.added or imports.removed) or any(changed)
     carried = carry_python(old.path, record, MemoryTree({old.path: old.data or b""}))
     result = carried.changes.get(old.path)
     if carried.conflicts or result is None:

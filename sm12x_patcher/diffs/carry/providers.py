@@ -10,14 +10,23 @@ from sm12x_patcher.diffs.carry.python_file import PythonFile
 from sm12x_patcher.diffs.carry.scope import source
 from sm12x_patcher.trees.tree import Overlay, Tree
 
+_IMPORT = re.compile(rb"from[ \t]+[\w.]+|import\b(?:[ \t]*\([^)]*|(?:\\\r?\n|[^\n])*)")
+
 
 def new_imports(tree: Tree, changes: Mapping[str, bytes | None]) -> Iterator[tuple[str, bool]]:
     """Yield each newly imported dotted name, and whether the changed tree has it."""
     result = Overlay(tree, changes)
-    for path in (path for path in changes if path.endswith(".py")):
+    for path in changes:
+        if not path.endswith(".py") or not _may_import_anew(tree.read(path), changes[path]):
+            continue
         old, new = (bindings(*PythonFile.of(side, path).root.walk()) for side in (tree, result))
         for binding in sorted(set(new) - set(old)):
             yield f"{binding.module}.{binding.name}".strip("."), _exists(binding, path, result)
+
+
+def _may_import_anew(before: bytes | None, after: bytes | None) -> bool:
+    """Tell, without parsing, whether two versions of a file may differ in their imports."""
+    return _IMPORT.findall(before or b"") != _IMPORT.findall(after or b"")
 
 
 def defines(importer: str, tree: Tree, binding: Binding) -> bool:

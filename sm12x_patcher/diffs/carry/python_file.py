@@ -1,13 +1,14 @@
 """A Python file of a tree, with its classes and functions by dotted name."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property, lru_cache
+from symtable import symtable
 
 from sm12x_patcher.diffs.carry.hardware import is_for_sm12x
 from sm12x_patcher.diffs.carry.scope import Scope, source
 from sm12x_patcher.diffs.carry.statements import Node, definitions, parse_statements, skeleton
-from sm12x_patcher.text import parse_python
 from sm12x_patcher.trees.tree import Tree
 
 
@@ -34,7 +35,9 @@ class PythonFile:
     @cached_property
     def parses(self) -> bool:
         try:
-            parse_python(self.data or b"")
+            # This is faster than `ast.parse`, as it builds no tree of Python objects.
+            with warnings.catch_warnings(action="ignore"):
+                symtable(source(self.data), self.path, "exec")
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return False
         return True

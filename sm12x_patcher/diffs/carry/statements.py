@@ -13,7 +13,7 @@ from keyword import iskeyword
 
 from sm12x_patcher.diffs.carry.conditions import Condition
 from sm12x_patcher.diffs.carry.tokens import is_code, tokenize, words
-from sm12x_patcher.diffs.scopes import statement_starts
+from sm12x_patcher.diffs.scopes import statement_ranges
 from sm12x_patcher.text import parse_python, split_lines
 
 EXITS = ("return", "raise", "continue", "break")
@@ -35,11 +35,8 @@ class Node:
         self.end = stop
         self.parent: Node | None = None
         self.children: list[Node] = []
-        first = lines[start] if start < stop else ""
-        self.indent = first[: len(first) - len(first.lstrip(" \t"))]
-        self.word = match[1] if (match := _FIRST.match(first)) else ""
-        # What a `def` or `class` defines.
-        self.name = match[1] if (match := _DEFINITION.match(first)) else ""
+        # Its indentation, its first word, and what it defines if it is a `def` or a `class`.
+        self.indent, self.word, self.name = _opening(lines[start] if start < stop else "")
         # Whether it is a stub, which stands for a definition by its name.
         self.folded = False
 
@@ -155,7 +152,7 @@ def parse_statements(text: str) -> Node:
     lines = split_lines(text)
     root = Node(lines, 0, 0, 0)
     opened, done = [root], 0
-    for start, stop in _logical_lines(text):
+    for start, stop in statement_ranges(lines):
         node = Node(lines, done, start, stop)
         done = stop
         while len(opened) > 1 and len(opened[-1].indent) >= len(node.indent):
@@ -163,9 +160,7 @@ def parse_statements(text: str) -> Node:
         parent = opened[-1]
         for outer in opened:
             outer.end = stop
-        if _STRING.match(lines[start]) and all(
-            t["string"] for t in tokenize(node.text) if is_code(t)
-        ):
+        if len(node.word) <= 1 and _is_docstring(node):
             if parent.children:
                 done = node.lead
             else:
@@ -238,6 +233,13 @@ def parse_skeleton(text: str, name: str, keep: Collection[str]) -> Node:
     return root
 
 
+def _is_docstring(node: Node) -> bool:
+    """Tell whether a statement is nothing but strings."""
+    if not _STRING.match(node.lines[node.start]):
+        return False
+    return all(token["string"] for token in tokenize(node.text) if is_code(token))
+
+
 def _is_function(node: Node) -> bool:
     return bool(node.name) and node.word != "class"
 
@@ -247,19 +249,11 @@ def census(nodes: Iterable[Node]) -> Counter[str]:
     return Counter(node.key for node in nodes)
 
 
-@lru_cache(maxsize=16)
-def _logical_lines(text: str) -> list[tuple[int, int]]:
-    """Return the range of lines of each statement, without the comments below it."""
-    lines = split_lines(text)
-    starts = list(statement_starts(lines))
-    found = []
-    for start, stop in zip(starts, [*starts[1:], len(lines)], strict=False):
-        if stop - start > 1 and lines[stop - 1].strip()[:1] in ("", "#"):
-            own = "".join(lines[start:stop])
-            last = max((token.end() for token in tokenize(own) if is_code(token)), default=0)
-            stop = start + own.count("\n", 0, last) + 1
-        found.append((start, stop))
-    return found
+@lru_cache(maxsize=1 << 15)
+def _opening(line: str) -> tuple[str, str, str]:
+    word, definition = _FIRST.match(line), _DEFINITION.match(line)
+    indent = line[: len(line) - len(line.lstrip(" \t"))]
+    return indent, word[1] if word else "", definition[1] if definition else ""
 
 
 @lru_cache(maxsize=1 << 14)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 _TOKEN = re.compile(
-    r"""(?P<string>[A-Za-z]{0,2}(?:(?P<long>\"\"\"|''')(?:\\.|[^\\])*?(?P=long)
+    r"""(?P<string>[A-Za-z]{0,2}(?:(?P<long>\"\"\"|''')(?:[^\\"']++|\\.|["'])*?(?P=long)
         |(?P<short>["'])(?:\\.|[^\\\n])*?(?P=short)))
     |(?P<comment>\#[^\n]*)|(?P<space>(?:\s|\\\r?\n)+)|\w+|[-+*/%&|^<>=!:]+=|.""",
     re.VERBOSE | re.DOTALL,
