@@ -117,6 +117,15 @@ def names_of(files: Iterable[FileDiff], before: Tree, after: Tree) -> list[FileN
     ]
 
 
+def names_in_diff(files: Iterable[FileDiff], base: Tree) -> list[FileNames]:
+    """Return the names of a diff that is not applied, taking its added lines for the result."""
+    found = []
+    for file in files:
+        before = decode(base.read(file.old_path) or b"") if file.old_path else ""
+        found.append(FileNames(file, before, before + "".join(file.lines("+"))))
+    return found
+
+
 def uses_names_of(user: Sequence[FileNames], provider: Sequence[FileNames], base: Tree) -> bool:
     """Tell whether one diff's added code needs a file or a name that another diff brings."""
     own = {name for file in user for name in file.top_level | file.members}

@@ -15,7 +15,7 @@ from sm12x_patcher.diffs.prefix import PathFinder, is_test_or_doc
 from sm12x_patcher.diffs.series import Submission, some_of
 from sm12x_patcher.errors import Drift, Sm12xError
 from sm12x_patcher.planning.import_fit import carry_onto, fits, misfits
-from sm12x_patcher.planning.import_names import FileNames, names_of, uses_names_of
+from sm12x_patcher.planning.import_names import FileNames, names_in_diff, names_of, uses_names_of
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Overlay, Tree
 
@@ -59,6 +59,7 @@ class ImportSeries:
         self.target = target
         self._changes: Changes = {}
         self._entries: list[SeriesEntry] = []
+        self._left_out: dict[str, list[FileNames]] = {}
 
     @property
     def tree(self) -> Tree:
@@ -72,6 +73,10 @@ class ImportSeries:
         entry.names = entry.names or self._names(entry.patch, entry.changes)
         self._changes |= entry.changes
         self._entries.append(entry)
+
+    def leave_out(self, fix_id: str, files: Sequence[FileDiff]) -> None:
+        """Remember a diff that does not fit, so that none that builds on it is taken."""
+        self._left_out[fix_id] = names_in_diff(files, self.tree)
 
     def prepare(
         self, fix_id: str, submission: Submission, *, is_default: bool = True
@@ -96,6 +101,9 @@ class ImportSeries:
         if not conflicts:
             entry.names = self._names(patch, placed.changes)
             entry.requires = self._requirements(entry, placed.present)
+        for other, names in self._left_out.items():
+            if uses_names_of(entry.names, names, self.target.tree):
+                raise Misfit([f"{submission.source} builds on {other}, which does not fit."])
         for what, paths in {
             "kept, but not checked against this base": [file.path for file in spare + unchecked],
             "carried to this base, where the lines around it differ": placed.carried,

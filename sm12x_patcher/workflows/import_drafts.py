@@ -10,8 +10,7 @@ from sm12x_patcher.diffs.model import FileDiff
 from sm12x_patcher.diffs.prefix import PathFinder, is_test_or_doc
 from sm12x_patcher.diffs.series import Submission
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.planning.import_names import FileNames, uses_names_of
-from sm12x_patcher.text import decode
+from sm12x_patcher.planning.import_names import names_in_diff, uses_names_of
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.import_base import Bases
 from sm12x_patcher.workflows.import_paths import split_by_engine
@@ -143,7 +142,7 @@ def _files_in_order(files: Sequence[FileDiff], target: Target) -> list[list[File
             extras.append(file)
         else:
             by_path.setdefault(file.path, []).append(file)
-    names = {path: [_names(file, target) for file in own] for path, own in by_path.items()}
+    names = {path: names_in_diff(own, target.tree) for path, own in by_path.items()}
     order: TopologicalSorter[str] = TopologicalSorter()
     for path, own in names.items():
         providers = (
@@ -157,8 +156,3 @@ def _files_in_order(files: Sequence[FileDiff], target: Target) -> list[list[File
     except CycleError:
         groups = list(by_path.values())
     return [*groups[:-1], groups[-1] + extras] if groups else [extras]
-
-
-def _names(file: FileDiff, target: Target) -> FileNames:
-    before = decode(target.tree.read(file.old_path or "") or b"")
-    return FileNames(file, before, before + "".join(file.lines("+")))

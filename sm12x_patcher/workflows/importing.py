@@ -168,7 +168,10 @@ class _Importer:
                 except Misfit as misfit:
                     misfits += misfit.problems
             problems += misfits
-            if not misfits:
+            if misfits:
+                for name, half in draft.halves.items():
+                    self._series[name].leave_out(draft.id, half.files)
+            else:
                 fixes += [self._add(draft, name, entry) for name, entry in entries.items()]
         return fixes, problems
 

@@ -80,9 +80,12 @@ def test_line_numbers_choose_between_twins_only_where_they_are_exact(toy):
 
 def test_every_misfit_is_reported_and_keep_going_imports_the_rest(toy):
     files = {
-        "1.patch": diff(PATH, "a = 1\n", "a = 2\n") + diff("toy/gone.py", "b = 1\n", "b = 2\n"),
+        "1.patch": diff(PATH, "a = 1\n", "a = 2\n")
+        + diff("toy/gone.py", "b = 1\n", "b = 2\n")
+        + diff("toy/limits.py", None, "MOST = 1\n"),
         "2.patch": diff(PATH, TILE, SMALL),
         "3.patch": "no diff\n",
+        "4.patch": diff("toy/user.py", None, "from toy.limits import MOST\n"),
     }
     for options, code in (([], 2), (["--keep-going"], 1)):
         assert not toy.set.exists()
@@ -90,7 +93,7 @@ def test_every_misfit_is_reported_and_keep_going_imports_the_rest(toy):
         said = " ".join(result.err.split())
         assert result.code == code
         assert "are not in toy/tile.py" in said and "toy/gone.py does not exist" in said
-        assert "3.patch holds no unified diff" in said
+        assert "3.patch holds no unified diff" in said and "4.patch builds on 1" in said
     assert toy.states(toy.base) == {"2": "needed"}
 
 

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from sm12x_patcher.trees.archives import unpack
-from tests import releases
+from sm12x_patcher.trees.archives import open_archive, unpack
+from sm12x_patcher.trees.index import Index
+from sm12x_patcher.trees.release_wheels import wheel_or_sdist
 from tests.support.archives import read_sound
 from tests.support.folders import contents, write
 from tests.support.git import commit, git
 from tests.support.project import diff
 
-RELEASE = "sglang==0.5.8"
+RELEASE = "sglang==0.5.9"
 BY_DIFF, BY_PULL_REQUEST = "sglang/global_config.py", "sglang/srt/constants.py"
 BY_OVERLAY = "sglang/launch_server.py"
 SED = f"sed -i.bak 's/SPARK_TILE = 64/SPARK_TILE = 32/' {BY_DIFF}"
@@ -41,11 +42,17 @@ def package(files):
 
 
 @pytest.fixture
-def context(tmp_path):
+def wheel():
+    index = Index()
+    return index.download(index.release(*RELEASE.split("=="), wheel_or_sdist))
+
+
+@pytest.fixture
+def context(wheel, tmp_path):
     """The files beside the Dockerfile."""
-    source = releases.unpacked("sglang", "0.5.8")
+    source = open_archive(wheel)
     config, constants, launcher = (
-        (source / path).read_text() for path in (BY_DIFF, BY_PULL_REQUEST, BY_OVERLAY)
+        source.read(path).decode() for path in (BY_DIFF, BY_PULL_REQUEST, BY_OVERLAY)
     )
     folder = tmp_path / "context"
     files = {"python/sglang/__init__.py": "", f"python/{BY_PULL_REQUEST}": constants}
@@ -66,9 +73,8 @@ def context(tmp_path):
 @pytest.mark.parametrize(
     "way", ["step by step", pytest.param("from the image", marks=pytest.mark.exhaustive)]
 )
-def test_one_set_gives_the_bytes_of_the_dockerfile(way, sm12x, context, tmp_path):
+def test_one_set_gives_the_bytes_of_the_dockerfile(way, sm12x, wheel, context, tmp_path):
     image, fresh = tmp_path / "image/site-packages", tmp_path / "fresh/site-packages"
-    wheel = releases.archive("sglang", "0.5.8")
     for site in (image, fresh):
         unpack(wheel, site)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -78,11 +84,11 @@ def test_one_set_gives_the_bytes_of_the_dockerfile(way, sm12x, context, tmp_path
     assert len(wanted.items() - package(contents(fresh)).items()) == 4
 
     steps = [
-        [context / "tile.patch", "--base", RELEASE],
-        ["--pr", 12, "--url", context / "upstream", "--base", RELEASE],
-        ["--run", SED, "--base", RELEASE],
-        ["--run", f"{sys.executable} {context}/warps.py", "--base", RELEASE],
-        [context / "overlay", "--base", RELEASE],
+        [context / "tile.patch", "--base", wheel],
+        ["--pr", 12, "--url", context / "upstream", "--base", wheel],
+        ["--run", SED, "--base", wheel],
+        ["--run", f"{sys.executable} {context}/warps.py", "--base", wheel],
+        [context / "overlay", "--base", wheel],
     ]
     own = ["--set", tmp_path / "set"]
     for step in steps if way == "step by step" else [["--tree", image]]:

@@ -65,6 +65,13 @@ def test_tree_of_another_package_is_refused(toy, tmp_path):
     assert not toy.set.exists()
 
 
+def test_tree_that_was_made_from_another_base_is_refused(toy):
+    names = [f"toy/m{number}.py" for number in range(30)]
+    old, new = (toy.release(v, dict.fromkeys(names, f"V = {v}\n")) for v in ("2.0", "3.0"))
+    result = toy.run("import", "--tree", new, "--base", old, "--engine", "toy")
+    assert result.code == 2 and "30 of its files differ" in result.err
+
+
 def run(toy, command, *options):
     return toy.run("import", "--run", command, "--base", toy.base, "--engine", "toy", *options)
 

@@ -34,6 +34,9 @@ from sm12x_patcher.workflows.sources.comparison import (
 from sm12x_patcher.workflows.sources.unchanged import PartlyUnpacked, differing_paths, is_edited
 
 NAME = "tree-edits"
+_MOST_FILES = 1000
+# A package this small may have all of its files edited.
+_FEW_FILES = 20
 
 
 def read_tree(
@@ -47,37 +50,43 @@ def read_tree(
         name = edited.engine.name
         submission = Submission(str(path), NAME, title=f"Make the edits found in {name}")
         try:
-            base, wheel = _base_of(edited, bases)
+            base, paths, notices = _compare(edited, bases)
         except Sm12xError as error:
-            record = record_of(edited)
-            if record and any(record.hashes.values()) and not is_edited(record):
-                notice = f"{name} is as it was installed, and is not compared with a release."
-                found[name] = replace(submission, notices=[notice])
-            else:
-                problem = (
-                    f"{name} in {path} has no base to compare with: {error} Name it with --base."
-                )
-                found[name] = replace(submission, problems=[problem])
+            found[name] = _without_base(submission, edited, error)
             continue
-        in_base, in_tree = (
-            _compared_paths(one, base.target, edited) for one in (base.target, edited)
-        )
-        changed = differing_paths(in_base & in_tree, base.target, edited, wheel)
-        same = (in_base & in_tree) - changed
-        if wheel and edited.root:
-            unpacked = PartlyUnpacked(base.target.tree, edited.tree, same)
-            base = Base(replace(base.target, tree=unpacked))
         bases.opened[name] = base
-        new, unsure = _new_files(in_tree - in_base - taken, in_base, base.target, edited)
-        taken |= new
-        if unsure:
-            notice = f"Left out, as a build or packaging made them: {some_of(sorted(unsure))}."
-            submission = replace(submission, notices=[notice])
-        paths = changed | new | _deleted_files(in_base - in_tree, base.target, edited)
         fixes = [fix for fix in sets.fixes(edited.engine) if not is_replaced(fix)]
         steps = sets.planned(base.target, _fixes_in(edited, paths, sets, fixes))
-        found[name] = _beyond(steps, submission, base.target, edited, paths)
+        submission = replace(submission, notices=notices)
+        found[name] = _beyond(steps, submission, base.target, edited, paths - taken)
+        taken |= paths
     return found
+
+
+def _compare(edited: Target, bases: Bases) -> tuple[Base, set[str], list[str]]:
+    """Return a tree's base, the files that the user has changed, and notes on the others."""
+    base, wheel = _base_of(edited, bases)
+    in_base = _compared_paths(base.target, base.target, edited)
+    in_tree = _compared_paths(edited, base.target, edited)
+    changed = differing_paths(in_base & in_tree, base.target, edited, wheel)
+    same = (in_base & in_tree) - changed
+    if len(changed) > _MOST_FILES or len(changed) > max(len(same), _FEW_FILES):
+        raise Sm12xError(f"{len(changed)} of its files differ from those of {base.name}.")
+    if wheel and edited.root:
+        base = Base(replace(base.target, tree=PartlyUnpacked(base.target.tree, edited.tree, same)))
+    new, built = _new_files(in_tree - in_base, in_base, base.target, edited)
+    notice = f"Left out, as a build or packaging made them: {some_of(sorted(built))}."
+    paths = changed | new | _deleted_files(in_base - in_tree, base.target, edited)
+    return base, paths, [notice] if built else []
+
+
+def _without_base(submission: Submission, edited: Target, error: Sm12xError) -> Submission:
+    name, record = edited.engine.name, record_of(edited)
+    if record and any(record.hashes.values()) and not is_edited(record):
+        notice = f"{name} is as it was installed, and is not compared with a release: {error}"
+        return replace(submission, notices=[notice])
+    problem = f"{name} in {submission.source} has no base: {error} Name it with --base."
+    return replace(submission, problems=[problem])
 
 
 def _edited_targets(path: Path, bases: Bases) -> list[Target]:
