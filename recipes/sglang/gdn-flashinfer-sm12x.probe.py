@@ -24,9 +24,9 @@ class ModuleOfNothing:
         return Nothing
 
 
-def import_only_gpu_tests(name, *rest):
-    if name.startswith(("sglang.srt.utils", "sglang.srt.runtime_context")):
-        return builtins.__import__(name, *rest)
+def import_only_gpu_tests(name, scope, local, wanted, level):
+    if name.startswith("sglang.srt.utils") or wanted == ("get_platform",):
+        return builtins.__import__(name, scope, local, wanted, level)
     return ModuleOfNothing()
 
 
