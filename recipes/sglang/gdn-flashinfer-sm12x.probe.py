@@ -10,7 +10,7 @@ class Admitted(Exception):
 
 
 class Nothing:
-    """Stands for any kernel, backend or model class."""
+    """Stands for any module, kernel, backend or model class."""
 
     def __init__(self, *_, **__):
         pass
@@ -18,8 +18,6 @@ class Nothing:
     def __bool__(self):
         return False
 
-
-class ModuleOfNothing:
     def __getattr__(self, name):
         return Nothing
 
@@ -27,7 +25,7 @@ class ModuleOfNothing:
 def import_only_gpu_tests(name, scope, local, wanted, level):
     if name.startswith("sglang.srt.utils") or wanted == ("get_platform",):
         return builtins.__import__(name, scope, local, wanted, level)
-    return ModuleOfNothing()
+    return Nothing()
 
 
 def stop_when_admitted(message, *_):

@@ -1,10 +1,12 @@
 """SGLang's fixes."""
 
+import ast
+from itertools import product
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 from tests.behaviour.cases import Case
-from tests.behaviour.lifting import SM12X, SM120, SM121, Kernel, World
+from tests.behaviour.lifting import NVIDIA, SM12X, SM120, SM121, Kernel, World, fake_torch
 from tests.behaviour.vllm_cases import Tensor
 
 
@@ -131,6 +133,88 @@ def fp8_backend(tree, paths, gpu):
     return seen
 
 
+def fp4_backend(tree, paths, gpu):
+    world, seen = sglang(tree, gpu), {}
+    module, arguments = world.file(paths[0]), world.file("sglang/srt/server_args.py")
+    (option,) = (
+        node
+        for node in ast.walk(arguments.syntax)
+        if isinstance(node, ast.AnnAssign) and ast.unparse(node.target) == "fp4_gemm_runner_backend"
+    )
+    default = arguments.run(option)["fp4_gemm_runner_backend"]
+    for scenario, backend in {"default": default, "chosen": "flashinfer_cutlass"}.items():
+        module.initialize_fp4_gemm_config(SimpleNamespace(fp4_gemm_runner_backend=backend))
+        seen[scenario] = module.FP4_GEMM_RUNNER_BACKEND.value
+    return seen
+
+
+def function_in(module, name):
+    (node,) = (node for node in ast.walk(module.syntax) if getattr(node, "name", "") == name)
+    return module.run(node)[name]
+
+
+def moe_runner(tree, paths, gpu):
+    configure = function_in(sglang(tree, gpu).file(paths[0]), "_handle_moe_kernel_config")
+    seen = {}
+    for quantization, runner in product(("modelopt_fp4", "fp8"), ("auto", "triton")):
+        args = ServerArgs(quantization=quantization, moe_runner_backend=runner, ep_size=1)
+        configure(args)
+        seen[quantization, runner] = args.moe_runner_backend
+    return seen
+
+
+def sparse_tiles(tree, paths, gpu):
+    factory, seen = MagicMock(), {}
+    factories = {f"sparse_attention_fwd_kernel_v{number}": factory for number in (1, 2)}
+    torch = SimpleNamespace(**vars(fake_torch(gpu)), float8_e4m3fnuz=object())
+    module = sglang(tree, gpu, torch=torch, **factories).file(paths[0])
+    for width in (512, 576):
+        query = MagicMock(shape=(1, 16, width), dim=lambda: 3)
+        module.tilelang_sparse_fwd(query, query, MagicMock(shape=(1, 1, 2048), dim=lambda: 3), 1)
+        seen[width] = factory.call_args.kwargs
+    return seen
+
+
+SMALL_TILES = {"sm_scale": 1, "block_I": 32, "num_stages": 1, "threads": 128}
+DSA_SCENARIOS = {
+    "no RoPE": {},
+    "no RoPE, prefill chosen": {"dsa_prefill_backend": "mine"},
+    "RoPE": {"rope": 64},
+    "RoPE, decode chosen": {"rope": 64, "dsa_decode_backend": "mine"},
+    "FP8": {"kv_cache_dtype": "fp8_e4m3"},
+    "FP8, both chosen": {
+        "kv_cache_dtype": "fp8_e4m3",
+        "dsa_prefill_backend": "mine",
+        "dsa_decode_backend": "mine",
+    },
+    "FP8, GLM": {"kv_cache_dtype": "fp8_e4m3", "model": "GlmMoeDsaForCausalLM"},
+}
+
+
+def dsa_backends(tree, paths, gpu):
+    seen = {}
+    for scenario, options in DSA_SCENARIOS.items():
+        args = ServerArgs(**{"kv_cache_dtype": "bfloat16", "rope": 0} | options)
+        architectures = [args.model or "DeepseekV32ForCausalLM"]
+        config = SimpleNamespace(architectures=architectures, qk_rope_head_dim=args.rope)
+        fakes = {
+            "is_deepseek_dsa": lambda _: True,
+            "model_config_of": MagicMock(return_value=SimpleNamespace(hf_config=config)),
+        }
+        resolve = sglang(tree, gpu, **fakes).file(paths[0])._dsa_split_backend_resolution
+        try:
+            seen[scenario] = resolve(args)
+        except ValueError:
+            seen[scenario] = "refused"
+    return seen
+
+
+DSA_ON_SM12X = {
+    "no RoPE": {"dsa_prefill_backend": "tilelang", "dsa_decode_backend": "tilelang"},
+    "no RoPE, prefill chosen": {"dsa_decode_backend": "tilelang"},
+    "RoPE": "refused",
+    "FP8": "refused",
+}
 MLA_RELEASES = ("0.5.8", "1.0.1")
 CASES = [
     Case(
@@ -192,5 +276,40 @@ CASES = [
         {SM12X: {"auto": "triton"}},
         ("0.5.8", "0.5.9"),
         landed="0.5.10",
+    ),
+    Case(
+        "deepgemm-off-sm12x",
+        deep_gemm("ENABLE_JIT_DEEPGEMM", "old", "none"),
+        {SM12X: {"old": False}},
+        ("0.5.8", "0.5.12.post1"),
+    ),
+    Case(
+        "fp4-gemm-cudnn-sm12x",
+        fp4_backend,
+        {SM12X: {"default": "flashinfer_cudnn"}},
+        ("0.5.8", "0.5.9"),
+        landed="0.5.10",
+    ),
+    Case(
+        "nvfp4-moe-auto-sm12x",
+        moe_runner,
+        {SM12X: {("modelopt_fp4", "auto"): "flashinfer_cutlass"}},
+        ("0.5.11", "0.5.12.post1"),
+        landed="0.5.13",
+    ),
+    Case(
+        "tilelang-nope-smem-sm12x",
+        sparse_tiles,
+        {SM12X: {512: SMALL_TILES}},
+        ("0.5.20", "0.5.23"),
+        gpus=NVIDIA,
+    ),
+    # Its probe takes the releases with other forms.
+    Case(
+        "dsa-default-trtllm-sm12x",
+        dsa_backends,
+        {SM12X: DSA_ON_SM12X},
+        ("0.5.19", "0.5.23"),
+        gpus=NVIDIA,
     ),
 ]
