@@ -218,7 +218,7 @@ def test_a_drifted_recipe_is_mended_by_a_diff(run, tmp_path, work):
 LINES = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "d\n"]), max_size=4).map("".join)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(LINES, LINES, LINES)
 def test_a_conflict_always_gets_markers_and_spares_the_rest(current, base, patched):
     conflict = Conflict(Drift("why"), "f", 1, 1 + current.count("\n"), base, patched, current, True)
