@@ -75,10 +75,19 @@ def test_edit_goes_to_the_one_successor(patch, layout):
         {PATH: function("run", "return rewritten(rows)\n"), "toy/other.py": function("run")},
         {PATH: "", "toy/tpu/tile.py": function("run")},
         {PATH: function("start"), "toy/other.py": function("run")},
+        {PATH: function("run_cuda", "return rewritten(rows)\n") + function("run_plain")},
+        {PATH: function("run_new", "return rewritten(rows)\n"), "toy/other.py": function("run")},
+        {PATH: "", "toy/tests/tile.py": function("run")},
+        {PATH: "if is_rocm():\n" + textwrap.indent(function("run"), "    ")},
+        {PATH: function("run") + function("run", "return rewritten(rows)\n")},
         # SM12x now runs a copy of its own.
+        {PATH: function("run") + function("run_cuda")},
         {PATH: function("run", f"if sm >= 120:\n    {calls('small')}{BODY}") + function("small")},
         {PATH: function("run") + method("Sm120Runner", "run")},
         # The old code is left to other GPUs.
+        {PATH: function("run", f"assert is_rocm()\n{BODY}")},
+        {PATH: function("run", f"if platform.is_cuda():\n    return new(rows)\n{BODY}")},
+        {PATH: function("run", f"if backend == 'aiter':\n{textwrap.indent(BODY, '    ')}return new(rows)\n")},
         {PATH: function("run", f"if sm >= 120:\n    return new(rows)\n{BODY}")},
         {PATH: function("run", f"if is_rocm():\n{textwrap.indent(BODY, '    ')}return new(rows)\n")},
         {PATH: function("run", f"if get_capability() == (9, 0):\n{textwrap.indent(BODY, '    ')}return new(rows)\n")},
@@ -88,6 +97,15 @@ def test_edit_goes_to_the_one_successor(patch, layout):
 def test_twin_is_never_edited(patch, theirs):
     base, ours = HEAD + function("run"), HEAD + function("run", edited(BODY, patch))
     assert carry(base, ours, {path: HEAD + text for path, text in theirs.items()}) == "drifted"
+
+
+def test_patch_for_another_backend_still_goes_to_that_backend():
+    def on_rocm(body):
+        return HEAD + "if is_rocm():\n" + textwrap.indent(function("run", body), "    ")
+
+    ours, upstream = edited(BODY, REWRITE), {"warps * 2": "warps * 4"}
+    result = carry(on_rocm(BODY), on_rocm(ours), on_rocm(edited(BODY, upstream)))
+    assert result == {PATH: on_rocm(edited(ours, upstream))}
 
 
 def test_look_alike_that_the_base_had_is_no_successor():
@@ -199,6 +217,11 @@ GUARD = {"stages = 4": "assert sm != 121\nstages = 4"}
         (REWRITE, {"warps = pick": "sm = min(sm, 100)\nwarps = pick"}),
         (REWRITE, {"sm == 121": "sm == 121 and rows"}),
         (REWRITE, {"stages = 2": "if cols:\n    stages = 2"}),
+        (REWRITE, {"stages=stages": "stages=4"}),
+        (REWRITE, {"grid = make": "if rows: stages = 4\ngrid = make"}),
+        (REWRITE, {"grid = make": "for stages in (2, 4):\n    warm(stages)\ngrid = make"}),
+        (REWRITE, {"warps = pick": "if use_new():\n    return start(1)\nwarps = pick"}),
+        (REWRITE, {"stages = 2 if sm == 121 else 4": "stages = twice(2 if sm == 121 else 4)"}),
         (INSERT, {"launch(": "stages, _ = tuned()\nlaunch("}),
         (INSERT, {"stages = fit": "    stages = fit"}),
     ],
@@ -217,6 +240,9 @@ def test_lines_without_their_effect_are_not_landed(patch, upstream):
         module(edited(BODY, {"launch(": "check(sm)\nlaunch("})) + "def check(sm):\n    assert sm != 121\n",
         module(edited(BODY, {"warps * 2": "warps * 2\n    assert sm < 121"})),
         HEAD + "@not_on(121)\n" + function("run"),
+        HEAD + "@guarded\n" + function("run"),
+        module(edited(BODY, {"launch(": "validate_device()\nlaunch("})),
+        module(BODY) + "run = other\n",
     ],
 )  # fmt: skip
 def test_removed_statement_that_survives_is_not_landed(theirs):

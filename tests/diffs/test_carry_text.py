@@ -80,6 +80,12 @@ def test_edit_goes_to_the_one_successor(layout):
         function("run", f"#if __CUDA_ARCH__ < 1000\n{BODY}#endif\n"),
         function("run", f"  if (arch >= 120) return small(rows);\n{BODY}"),
         function("run", f"  if (rows > 8) {{\n{BODY}  }} else {{\n{BODY}  }}\n"),
+        f"namespace sm90 {{\n{function('run')}}}\n",
+        function(
+            "run",
+            f"  switch (arch) {{\n  case 100:\n{BODY}  break;\n  case 120:\n  small();\n  }}\n",
+        ),
+        function("plain") + function("run", "  if (arch < 120) {\n    plain(rows);\n  }\n"),
         function("run", f"/*\n{BODY}*/\n"),
     ],
 )

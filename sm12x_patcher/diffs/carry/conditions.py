@@ -15,7 +15,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from sm12x_patcher.diffs.carry import reasons
-from sm12x_patcher.diffs.carry.hardware import is_capability, tests_for_other_hardware
+from sm12x_patcher.diffs.carry.hardware import answer_on_sm12x, is_capability, names_other_hardware
 from sm12x_patcher.text import parse_python
 
 _MOST_CASES = 2048
@@ -121,8 +121,11 @@ def _can_hold_together(conditions: list[Condition], on_sm12x: bool) -> bool:
 def _values_to_try(subject: str, constants: list[Any], on_sm12x: bool) -> list[Any]:
     """Return enough values for a subject to give each comparison each answer that it can."""
     if all(constant is True for constant in constants):
-        return [False] if on_sm12x and tests_for_other_hardware(subject) else [True, False]
+        answer = answer_on_sm12x(subject) if on_sm12x else None
+        return [True, False] if answer is None else [answer]
     items = [item for c in constants for item in (c if isinstance(c, frozenset) else [c])]
+    if on_sm12x:
+        items = [item for item in items if not names_other_hardware(item)]
     numbers = [item for item in items if type(item) in (int, float)]
     if on_sm12x and is_capability(subject):
         if any(isinstance(item, tuple) for item in items):

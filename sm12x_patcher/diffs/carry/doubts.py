@@ -9,28 +9,45 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from sm12x_patcher.diffs.align import Block, differences
-from sm12x_patcher.diffs.carry.hardware import mentions_gpu, tests_for_other_hardware
+from sm12x_patcher.diffs.carry.hardware import is_about_other_hardware, mentions_gpu
 from sm12x_patcher.diffs.carry.line_merge import ignoring_spaces, indent_of
 from sm12x_patcher.diffs.carry.names import assigned_names, count_names, names_in
-from sm12x_patcher.diffs.carry.scope import without_comments
+from sm12x_patcher.diffs.carry.scope import Scope, without_comments
 from sm12x_patcher.diffs.carry.verdict import Doubt
 from sm12x_patcher.text import split_lines
 
 OTHER_PLACE = "it is under another condition, or has other neighbours"
 OTHER_WORDS = "upstream's statement differs from the patch's"
+REPLACED = "its function is replaced by an assignment"
 _SURVIVES = "what the patch removes seems to be there in other words"
 _EXIT = "a new exit may keep it from running"
+_DECORATED = "a new decorator may keep it from running"
+_UNUSED = "nothing reads `{}` any more"
 _OVERWRITTEN = "a new statement sets `{}` as well"
 
 _RETURNS = re.compile(r"\b(?:return|continue|break|goto)\b")
 _FAILURES = re.compile(r"\b(?:raise|throw|assert|static_assert|\w*CHECK\w*|FATAL_ERROR)\b|#error")
-_DECORATORS = re.compile(r"^\s*@", re.MULTILINE)
+_COMPUTED_RETURN = re.compile(r"\breturn\b[^\n]*\(")
+_CHECKING_CALL = re.compile(r"^\s*[\w.:]*(?:check|valid|verify|require|ensure)\w*\(", re.M | re.I)
+_KEYWORD = re.compile(r"\w+=(?!=)")
+_DECORATOR = re.compile(r"^\s*@(?:\w+\.)*(\w+)", re.MULTILINE)
+# The decorators that are known to run the function as it is written.
+_HARMLESS = {"staticmethod", "classmethod", "property", "final", "override", "abstractmethod"}
+_HARMLESS |= {"cache", "lru_cache", "cached_property", "no_grad", "inference_mode", "deprecated"}
 
 
 def find_doubt(
-    base: Sequence[str], patched: Sequence[str], target: Sequence[str], *, in_function: bool
+    base: Sequence[str],
+    patched: Sequence[str],
+    target: Sequence[str],
+    helpers: Sequence[Scope],
+    *,
+    in_function: bool,
 ) -> Doubt | None:
-    """Return why the patch may have no effect in a scope that has it, or None."""
+    """Return why the patch may have no effect in a scope that has it, or None.
+
+    `helpers` are the new functions that the target's scope calls.
+    """
     base, patched, target = (
         split_lines(without_comments("".join(side))) for side in (base, patched, target)
     )
@@ -46,10 +63,17 @@ def find_doubt(
     change = _Change(base, patched, ours)
     # A statement that upstream has only moved or rewrapped sets nothing anew.
     set_anew = assigned_names("".join(target)) - assigned_names("".join(patched))
+    for helper in helpers:
+        if change.survives_in("", without_comments(helper.text)):
+            return Doubt(_SURVIVES, "", helper.text, old_code_survives=True)
+    if in_function and (unused := change.unused_in(patched, target)):
+        return Doubt(_UNUSED.format(min(unused)), "".join(patched), "".join(target))
     for block in theirs:
         was, now = "".join(patched[block.old]), "".join(target[block.new])
         if change.survives_in(was, now):
             return Doubt(_SURVIVES, was, now, old_code_survives=True)
+        if in_function and set(_DECORATOR.findall(now)) - set(_DECORATOR.findall(was)) - _HARMLESS:
+            return Doubt(_DECORATED, was, now)
         if in_function and change.is_cut_off_by(block, was, now):
             return Doubt(_EXIT, was, now)
         names = set(assigned_names(now) - assigned_names(was)) & set(set_anew)
@@ -70,7 +94,7 @@ class _Change:
         self._kept_names = names_in("".join(patched))
         # For each name that a block takes away, the names of the lines that had it.
         self._removed_lines: dict[str, list[set[str]]] = {}
-        self._deletes_gpu_test = False
+        self._deletes_gpu_test = self._deletes_check = False
         for block in blocks:
             old, new = "".join(base[block.old]), "".join(patched[block.new])
             lost = names_in(old) - names_in(new)
@@ -79,11 +103,15 @@ class _Change:
                     self._removed_lines.setdefault(name, []).append(names)
             if not new.strip() and mentions_gpu(old):
                 self._deletes_gpu_test = True
+            if _has_more(_FAILURES, new, old):
+                self._deletes_check = True
 
     def survives_in(self, was: str, now: str) -> bool:
         """Tell whether upstream's new lines say much of what a removed line said."""
         gained = set(count_names(now) - count_names(was))
         if self._deletes_gpu_test and mentions_gpu(now) and mentions_gpu(" ".join(gained)):
+            return True
+        if self._deletes_check and _has_more(_CHECKING_CALL, was, now):
             return True
         for names in map(names_in, split_lines(now)):
             for name in names & gained:
@@ -95,20 +123,25 @@ class _Change:
 
     def is_cut_off_by(self, block: Block, was: str, now: str) -> bool:
         """Tell whether upstream's new lines leave the function in a case that the patch is for."""
-        returns, fails, wraps = (
-            len(pattern.findall(now)) > len(pattern.findall(was))
-            for pattern in (_RETURNS, _FAILURES, _DECORATORS)
-        )
+        returns, fails = _has_more(_RETURNS, was, now), _has_more(_FAILURES, was, now)
         gained = " ".join(count_names(now) - count_names(was))
-        if (returns or fails or wraps) and mentions_gpu(now) and mentions_gpu(gained):
+        if (returns or fails) and mentions_gpu(now) and mentions_gpu(gained):
             return True
         if not returns or block.old_start >= self._last:
             return False
         tests = [line for line in split_lines(now) if re.search(r"\bif\b", line)]
-        if tests and all(map(tests_for_other_hardware, tests)):
+        if tests and all(map(is_about_other_hardware, tests)):
             return False
         about_the_same = bool(names_in("".join(tests) or now) & (self._uses | self._sets))
-        return about_the_same or bool(_RETURNS.search(self._added))
+        gives_result = _has_more(_COMPUTED_RETURN, was, now) or _RETURNS.search(self._added)
+        return about_the_same or bool(gives_result)
+
+    def unused_in(self, patched: Sequence[str], target: Sequence[str]) -> set[str]:
+        """Return the variables that the patch sets, which were read elsewhere and now are not."""
+        texts = self._added, "".join(patched), "".join(target)
+        own, wanted, found = (count_names(_KEYWORD.sub("", text)) for text in texts)
+        variables = (name for name in assigned_names(self._added) if f".{name}" not in self._added)
+        return {name for name in variables if found[name] <= own[name] < wanted[name]}
 
     def names_at_risk(self, block: Block, in_function: bool) -> set[str]:
         """Return the names that must not be set anew at a block of upstream's."""
@@ -118,6 +151,10 @@ class _Change:
         if block.old_start < self._last and in_function:
             names |= self._uses - self._sets
         return names
+
+
+def _has_more(pattern: re.Pattern[str], was: str, now: str) -> bool:
+    return len(pattern.findall(now)) > len(pattern.findall(was))
 
 
 def _with_body(lines: Sequence[str], block: Block) -> list[str]:

@@ -138,11 +138,22 @@ def merge_elements(base: str, ours: str, theirs: str) -> str | None:
 
     Return None if the changes overlap. Raises `Clash`.
     """
-    sides = (Element(text, list(filter(is_code, tokenize(text)))) for text in (base, ours, theirs))
     try:
-        return splice(theirs, _merge(*sides))
+        return splice(theirs, _merge(*map(_statement, (base, ours, theirs))))
     except (_NoMerge, Overlap):
         return None
+
+
+def has_elements(base: str, ours: str, theirs: str) -> bool:
+    """Tell whether `theirs` has the change, and differs only in other elements."""
+    try:
+        return not list(_merge(*map(_statement, (base, ours, theirs))))
+    except (_NoMerge, Clash):
+        return False
+
+
+def _statement(text: str) -> Element:
+    return Element(text, list(filter(is_code, tokenize(text))))
 
 
 def _merge(base: Element, ours: Element, theirs: Element) -> Iterator[Splice]:

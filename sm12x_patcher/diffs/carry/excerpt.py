@@ -4,6 +4,7 @@ import textwrap
 from difflib import SequenceMatcher, unified_diff
 
 from sm12x_patcher.diffs.align import differences
+from sm12x_patcher.diffs.carry.scope import without_comments
 from sm12x_patcher.diffs.carry.tokens import words
 from sm12x_patcher.diffs.carry.verdict import Carried, Conflict, Presence
 from sm12x_patcher.text import split_lines
@@ -44,12 +45,17 @@ def explain(carried: Carried) -> tuple[str, str]:
 def _is_variant(conflict: Conflict) -> bool:
     """Tell whether upstream's lines are close to the patch's, and closer than to the base's."""
     base, patched, current = (
-        words(text)[:_MOST_WORDS] for text in (conflict.base, conflict.patched, conflict.current)
+        words(without_comments(text))[:_MOST_WORDS]
+        for text in (conflict.base, conflict.patched, conflict.current)
     )
-    if not patched or not current:
+    if not patched or not current or _negations(patched) != _negations(current):
         return False
     to_base, to_patched = (SequenceMatcher(None, side, current).ratio() for side in (base, patched))
     return to_patched >= _CLOSE and to_patched > to_base
+
+
+def _negations(code: list[str]) -> int:
+    return len([word for word in code if word in ("not", "!=", "!")])
 
 
 def _three_sides(conflict: Conflict, with_heading: bool) -> str:

@@ -25,6 +25,8 @@ class Unit(Struct, frozen=True, omit_defaults=True):
     keep: tuple[str, ...] = ()
     # Other files of the base that have a scope of this name. It has not moved to one of them.
     same_name_files: tuple[str, ...] = field(default=(), name="twins")
+    # Whether it was defined only for other hardware, as under `if is_rocm():`.
+    is_for_others: bool = False
 
     def change(self) -> ScopeChange:
         return ScopeChange(self.scope, self.before, self.after, self.keep)
@@ -46,14 +48,14 @@ def _own_imports(root: Node, other: Node) -> list[Node]:
 def _units(name: str, old: Node, new: Node, omit: list[Node]) -> Iterator[Unit]:
     """Yield a unit for a scope if its own lines differ, and then those of the scopes in it."""
     if old.name and old.word != "class":
-        yield Unit(name, _text(old), _text(new))
+        yield Unit(name, _text(old), _text(new), is_for_others=old.is_for_others)
         return
     olds, news = _by_name(old), _by_name(new)
     changed = {n for n in olds | news if [*map(_text, olds[n])] != [*map(_text, news[n])]}
     keep = {n for n in changed if not _is_same_definition(olds[n], news[n])}
     while True:
         before, after = _skeleton(old, keep, omit), _skeleton(new, keep, omit)
-        unit = Unit(name, before, after, tuple(sorted(keep)))
+        unit = Unit(name, before, after, tuple(sorted(keep)), is_for_others=old.is_for_others)
         if unit.before == unit.after:
             break
         runs = (run for edit in unit.change().edits for run in (edit.old, edit.new))

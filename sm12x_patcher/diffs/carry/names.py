@@ -9,9 +9,13 @@ from sm12x_patcher.diffs.carry.scope import without_comments
 _KEYWORDS = {*kwlist, "self", "const", "auto", "int", "bool", "void", "constexpr", "set"}
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:
-        (?:[\w:<>*&]+[ ]+)*?[*&]?(?P<variables>[\w.]+(?:,[ ][\w.]+)*)   # Python and C++
+        (?:if|else)\b[^\n]*[:)][ ](?P<guarded>[\w.]+)[ ][-+*/]?=(?!=)
+        | (?:[\w:<>*&]+[ ]+)*?[*&]?(?P<variables>[\w.]+(?:,[ ][\w.]+)*)   # Python and C++
             (?:\[[^]\n]*\])?(?::[ ][^=\n]+)?[ ](?:[-+*/|&]|//|<<|>>)?=(?!=)
-        | (?:set|option)\([ ]*(?P<cmake>\w+)
+        | for[ ](?P<loop>\w+(?:,[ ]\w+)*)[ ]in\b
+        | (?P<shrunk>[\w.]+)\.(?:remove|pop|discard|clear)\(
+        | del[ ](?P<deleted>[\w.]+)
+        | (?:set\(|unset\(|option\(|list\((?:REMOVE_ITEM|FILTER))[ ]*(?P<cmake>\w+)
         | \#[ ]*(?:define|undef)[ ]+(?P<macro>\w+)
         | (?P<case>case[ ][^:\n]+):
         | (?P<key>"[^"\n]+"):[ ]

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from sm12x_patcher.diffs.carry.conditions import Condition
+from sm12x_patcher.diffs.carry.hardware import is_for_other_hardware
 from sm12x_patcher.diffs.carry.scope import without_comments
 from sm12x_patcher.diffs.scopes import Span, spans
 
@@ -68,6 +69,10 @@ class _Braces:
     words_start: int = 0
     depth: int = 0
     ends_with_exit: bool = False
+    ends_with_break: bool = False
+    # In a `switch`: what it tests, and the values of the cases that reach the present line.
+    subject: str = ""
+    cases: tuple[str, ...] = ()
 
 
 def outline(path: str, lines: list[str]) -> Outline:
@@ -105,6 +110,8 @@ class _CReader:
         found = [condition for chain in self._directives for condition in chain.conditions]
         for braces in self._open:
             found += braces.conditions + braces.passed
+            if braces.cases and "default" not in braces.cases:
+                found.append(Condition(f"{braces.subject} in ({', '.join(braces.cases)},)"))
         innermost = self._open[-1]
         if innermost.words[:1] == ["if"] and not innermost.depth:
             found.append(Condition(_test(innermost.words)))  # An `if` without braces.
@@ -132,6 +139,9 @@ class _CReader:
             self._close()
         elif word == ";" and not braces.depth:
             self._end_statement(braces)
+        elif word == ":" and braces.words[:1] in (["case"], ["default"]):
+            braces.cases += (_as_python(braces.words[1:]) or "default",)
+            braces.words = []
         else:
             if not braces.words:
                 braces.words_start = self._line
@@ -147,6 +157,10 @@ class _CReader:
         if words[:1] in (["if"], ["else"]):
             test = _test(words) if "if" in words[:2] else None
             braces.conditions = outer.chain.open_arm(test, continues=words[0] == "else")
+        elif words[:1] == ["switch"]:
+            braces.subject = _test(words)
+        elif words[:1] == ["namespace"] and is_for_other_hardware(" ".join(words), ""):
+            braces.conditions = (Condition(f"is_{words[-1]}"),)
         elif not outer.in_function:
             name, braces.in_function = _defined_name(words)
             if name:
@@ -158,6 +172,8 @@ class _CReader:
         braces = self._open.pop()
         outer = self._open[-1]
         outer.ends_with_exit = False
+        if not braces.conditions and (braces.ends_with_exit or braces.ends_with_break):
+            outer.cases = ()  # A case with braces of its own.
         if braces.name:
             self._outline.spans.append(Span(braces.name, braces.start, self._line + 1))
         if braces.ends_with_exit and len(braces.conditions) == 1:
@@ -166,6 +182,9 @@ class _CReader:
     def _end_statement(self, braces: _Braces) -> None:
         words, braces.words = braces.words, []
         braces.ends_with_exit = words[:1] in (["return"], ["throw"])
+        braces.ends_with_break = words == ["break"]
+        if braces.ends_with_exit or braces.ends_with_break:
+            braces.cases = ()
         if words[:1] == ["if"]:
             conditions = braces.chain.open_arm(_test(words), continues=False)
             if "return" in words or "throw" in words:

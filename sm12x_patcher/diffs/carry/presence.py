@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from sm12x_patcher.diffs.carry.correspondence import BlockMatch, Correspondence
 from sm12x_patcher.diffs.carry.edits import StatementChange
-from sm12x_patcher.diffs.carry.elements import Clash, merge_elements
+from sm12x_patcher.diffs.carry.elements import Clash, has_elements, merge_elements
 from sm12x_patcher.diffs.carry.pairing import pair
 from sm12x_patcher.diffs.carry.statements import EXITS, Node, census
 from sm12x_patcher.diffs.carry.verdict import Presence
@@ -107,7 +107,7 @@ def _has_rewording(old: Node, new: Node, found: Node) -> Presence | None:
         return None
     # A further `or` cannot undo the patch's `or`, but an `and` or a `not` can.
     was, patched, now = (_joints(node) for node in (old, new, found))
-    if set(now - patched) <= set(patched - was):
+    if has_elements(old.text, new.text, found.text) and set(now - patched) <= set(patched - was):
         return Presence.PRESENT
     return Presence.LOOSE
 

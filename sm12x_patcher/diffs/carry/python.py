@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 from sm12x_patcher.diffs.carry import reasons
+from sm12x_patcher.diffs.carry.doubts import REPLACED
 from sm12x_patcher.diffs.carry.import_changes import ImportChange
 from sm12x_patcher.diffs.carry.meaning import Unit
 from sm12x_patcher.diffs.carry.package import moved_file
@@ -13,7 +14,7 @@ from sm12x_patcher.diffs.carry.python_homes import HomeFinder
 from sm12x_patcher.diffs.carry.record import FileRecord
 from sm12x_patcher.diffs.carry.scope import Outcome, combine, not_located, splices_between
 from sm12x_patcher.diffs.carry.successors import Homes
-from sm12x_patcher.diffs.carry.verdict import Carried, Presence
+from sm12x_patcher.diffs.carry.verdict import Carried, Doubt, Presence
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.text import split_lines
 from sm12x_patcher.trees.tree import Tree
@@ -57,6 +58,8 @@ def _carry_definition(path: str, unit: Unit, base_names: set[str], tree: Tree) -
             outcomes = change.carry(Homes(homes.main, list(dict.fromkeys(homes.parts + parts))))
     for outcome in outcomes:
         _require_valid(tree, outcome.scope.path)
+        if line := PythonFile.of(tree, outcome.scope.path).replaced.get(outcome.scope.name):
+            outcome.doubt(Doubt(REPLACED, "", line))
     return outcomes
 
 

@@ -1,5 +1,6 @@
 """A Python file of a tree, with its classes and functions by dotted name."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Collection
@@ -67,6 +68,20 @@ class PythonFile:
         return [name for name in self.definitions if is_for_sm12x(name, "")]
 
     @cached_property
+    def replaced(self) -> dict[str, str]:
+        """The statements that bind a defined name to something that is not made from it."""
+        found = {}
+        for node in self.root.children:
+            name, equals, value = node.text.partition(" = ")
+            if (
+                equals
+                and name in self.definitions
+                and not re.search(rf"\b{re.escape(name)}\b", value)
+            ):
+                found[name] = node.text
+        return found
+
+    @cached_property
     def imports(self) -> str:
         """The text of all its import statements."""
         return "".join(node.text for node in self.root.walk() if node.word in ("import", "from"))
@@ -77,5 +92,5 @@ class PythonFile:
         keys = [(node, tuple(keep)) for node in nodes]
         for key in keys:
             if key not in self._scopes:
-                self._scopes[key] = Scope(self.path, name, *skeleton(*key))
+                self._scopes[key] = Scope(self.path, name, *skeleton(*key), key[0].is_for_others)
         return [self._scopes[key] for key in keys]

@@ -38,12 +38,19 @@ class HomeFinder:
         self._file = PythonFile.of(tree, path)
         texts = (unit.before, unit.after)
         self._own = [scope_of(path, unit.scope, split_lines(text)) for text in texts]
+        self._own[0].is_for_others = unit.is_for_others
 
     def find(self) -> Homes:
         """Raises `Drift` if the code is nowhere, or has several equal successors."""
         here = self._file.scopes(self._unit.scope, self._unit.keep) or self._in_renamed_class()
+        if here and not for_same_hardware(self._own[0], here):
+            raise self._drift(reasons.OTHER_GPU, here)
+        here = for_same_hardware(self._own[0], here)
         alike = [scope for scope in here if resembles(self._own, scope)]
-        if len(here) > 1 and len(alike) != 1:
+        # Of several definitions the last one counts, but a property's setter replaces nothing.
+        if len(here) > 1 and (
+            len(alike) != 1 or (alike != here[-1:] and ".setter" not in here[-1].text)
+        ):
             raise self._drift(reasons.SEVERAL, here)
         if not here:
             return self._successors()
@@ -66,7 +73,7 @@ class HomeFinder:
         return helpers + [scope for scope in new if was_split_off(self._own, main, scope)]
 
     def _sm12x_copies(self) -> list[Scope]:
-        """Return the new copies of the function for SM12x, which may run in its place."""
+        """Return the new copies of the function for CUDA or SM12x, which may run in its place."""
         names = (name for name in self._file.names_for_sm12x if name not in self._base_names)
         return [
             scope

@@ -38,6 +38,8 @@ class Scope:
     # For each of its lines and for its end, the line of the file, from 0. They need not follow
     # one another: a class or module is shown with one line for each definition in it.
     line_numbers: Sequence[int] = ()
+    # Whether it is defined under a condition that is false on SM120 and SM121.
+    is_for_others: bool = False
 
     @cached_property
     def text(self) -> str:

@@ -52,6 +52,8 @@ class ScopeChange:
         shares: dict[_Attempt, list[int]] = {}
         for index in range(len(self.edits)):
             shares.setdefault(self._choose(index, main, parts), []).append(index)
+        if main:
+            main.helpers = [part.scope for part in parts if part not in shares]
         is_split = len(shares) > 1 or main not in shares
         return [attempt.run(indexes, is_split=is_split) for attempt, indexes in shares.items()]
 
@@ -95,6 +97,8 @@ class _Attempt:
 
     def __init__(self, change: ScopeChange, scope: Scope, caller: "_Attempt | None" = None) -> None:
         self.scope, self._caller = scope, caller
+        # The new functions that it calls, and that get none of the edits.
+        self.helpers: list[Scope] = []
         self._original = change
         self._change = change.fitted_to(scope)
         self._theirs = parse_skeleton(scope.text, change.name, change.keep)
@@ -248,7 +252,9 @@ class _Attempt:
             lines = around[: self._call.start] + lines + around[self._call.stop :]
         change = self._change
         in_function = bool(change.name) and change.base.children[-1].word != "class"
-        doubt = find_doubt(change.base.lines, change.ours.lines, lines, in_function=in_function)
+        doubt = find_doubt(
+            change.base.lines, change.ours.lines, lines, self.helpers, in_function=in_function
+        )
         loose = [edit for edit, verdict in verdicts.items() if verdict is Presence.LOOSE]
         if doubt is None and loose:
             doubt = self._difference_around(loose[0])

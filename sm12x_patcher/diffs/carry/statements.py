@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 from keyword import iskeyword
 
-from sm12x_patcher.diffs.carry.conditions import Condition
+from sm12x_patcher.diffs.carry.conditions import Condition, can_hold
 from sm12x_patcher.diffs.carry.tokens import is_code, tokenize, words
 from sm12x_patcher.diffs.scopes import statement_ranges
 from sm12x_patcher.text import parse_python, split_lines
@@ -129,22 +129,32 @@ class Node:
         own = [] if self.word == "else" else [Condition(self.test)]
         return (*outer, *earlier, *own)
 
+    @property
+    def is_for_others(self) -> bool:
+        """Whether what it holds is under a condition that is false on SM120 and SM121."""
+        return not can_hold(self.conditions(), on_sm12x=True)
+
     def conditions_passed(self) -> tuple[Condition, ...]:
-        """Return what is known here because an `if` above would have left otherwise."""
+        """Return what is known here, as a statement above would have left otherwise."""
         if self.parent is None or self.name:
             return ()
         index = self.parent.positions[self] - len(self.clauses())
-        passed = [Condition(node.test, False) for at, node in self.parent._guards if at < index]
+        passed = [condition for at, condition in self.parent._guards if at < index]
+        if self.parent.first_exit < index:
+            passed.append(Condition("False"))
         return (*self.parent.conditions_passed(), *passed)
 
     @cached_property
-    def _guards(self) -> list[tuple[int, "Node"]]:
-        """The `if`s among the children whose block ends in an exit, with their indexes."""
-        return [
-            (index, child)
-            for index, child in enumerate(self.children)
-            if child.word == "if" and child.first_exit < len(child.children)
-        ]
+    def _guards(self) -> list[tuple[int, Condition]]:
+        """What holds after each `assert` among the children, and each `if` that ends in an exit."""
+        found = []
+        for index, child in enumerate(self.children):
+            if child.word == "if" and child.first_exit < len(child.children):
+                found.append((index, Condition(child.test, False)))
+            elif child.word == "assert" and isinstance(child.syntax, ast.Module):
+                asserts = (node for node in child.syntax.body if isinstance(node, ast.Assert))
+                found += [(index, Condition(ast.unparse(node.test))) for node in asserts]
+        return found
 
 
 def parse_statements(text: str) -> Node:

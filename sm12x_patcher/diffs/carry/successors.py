@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sm12x_patcher.diffs.carry.hardware import is_for_other_hardware, name_parts
+from sm12x_patcher.diffs.carry import reasons
+from sm12x_patcher.diffs.carry.hardware import is_for_other_hardware, is_for_sm12x, name_parts
 from sm12x_patcher.diffs.carry.scope import Scope
+from sm12x_patcher.errors import Drift
 
 # The share of a scope's pairs of words that a later form of it keeps.
 _RESEMBLES = 0.5
@@ -54,14 +56,23 @@ def was_split_off(own: Sequence[Scope], rest: Scope, other: Scope) -> bool:
 def for_same_hardware(own: Scope, candidates: Iterable[Scope]) -> list[Scope]:
     """Return the candidates without the twins that are named for another backend or GPU."""
     own_name = f"{own.path} {own.name}"
-    return [c for c in candidates if not is_for_other_hardware(f"{c.path} {c.name}", own_name)]
+    return [
+        candidate
+        for candidate in candidates
+        if not is_for_other_hardware(f"{candidate.path} {candidate.name}", own_name)
+        and (own.is_for_others or not candidate.is_for_others)
+    ]
 
 
 def choose_successor(own: Sequence[Scope], candidates: Iterable[Scope]) -> Homes:
-    """Return the one clear successor among new scopes, and those that may hold parts."""
+    """Return the one clear successor among new scopes, and those that may hold parts.
+
+    Raises `Drift` if its body speaks for one scope and its name for another.
+    """
     scores: dict[Scope, float] = {}
     parts = []
-    for candidate in for_same_hardware(own[0], candidates):
+    candidates = for_same_hardware(own[0], candidates)
+    for candidate in candidates:
         likeness = _name_likeness(own[0], candidate)
         kept, taken = share_kept(own, candidate), share_kept([candidate], own[0])
         is_small = own[0].word_pairs.total() <= _SMALL
@@ -73,9 +84,21 @@ def choose_successor(own: Sequence[Scope], candidates: Iterable[Scope]) -> Homes
             parts.append(candidate)
     best = max(scores.values(), default=0)
     rivals = [candidate for candidate, score in scores.items() if score > best - _CLEAR_LEAD]
-    if len(rivals) == 1:
-        return Homes(rivals[0], parts)
-    return Homes(None, rivals + parts)
+    if len(rivals) != 1:
+        return Homes(None, rivals + parts)
+    # By its name, a rewritten `run_cuda` is the heir of `run`, and a faithful copy is the twin.
+    for other in candidates:
+        if other not in rivals and other.short_name not in rivals[0].words:
+            _refuse_if_heir(own[0], other, rivals[0])
+    return Homes(rivals[0], parts)
+
+
+def _refuse_if_heir(own: Scope, other: Scope, chosen: Scope) -> None:
+    if other.path != own.path or not name_parts(own.name) <= name_parts(other.name):
+        return
+    if chosen.path != own.path or is_for_sm12x(other.name, chosen.name):
+        places = [(scope.path, scope.line_numbers[0] + 1) for scope in (chosen, other)]
+        raise Drift(reasons.SEVERAL, places, where=own.name)
 
 
 def _is_plain_rename(own: Sequence[Scope], other: Scope) -> bool:

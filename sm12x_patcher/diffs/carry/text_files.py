@@ -11,6 +11,7 @@ from sm12x_patcher.diffs.carry.conditions import Condition, can_hold, why_mispla
 from sm12x_patcher.diffs.carry.doubts import OTHER_PLACE, OTHER_WORDS, find_doubt
 from sm12x_patcher.diffs.carry.hardware import is_for_sm12x
 from sm12x_patcher.diffs.carry.line_merge import LineMerge, Piece, ignoring_spaces, is_arm
+from sm12x_patcher.diffs.carry.names import names_in
 from sm12x_patcher.diffs.carry.outline import outline
 from sm12x_patcher.diffs.carry.scope import Outcome, Scope, combine, not_located, scope_of, source
 from sm12x_patcher.diffs.carry.successors import choose_successor, for_same_hardware, resembles
@@ -35,8 +36,23 @@ class _TextFile:
     def scopes(self) -> dict[str, list[Scope]]:
         found = defaultdict(list)
         for name, start, end in self.outline.spans:
-            found[name].append(scope_of(self.path, name, self.lines[start:end], start))
+            scope = scope_of(self.path, name, self.lines[start:end], start)
+            scope.is_for_others = self.is_for_others(start)
+            found[name].append(scope)
         return dict(found)
+
+    def is_for_others(self, line: int) -> bool:
+        """Tell whether a line is under a condition that is false on SM120 and SM121."""
+        return not can_hold(self.outline.conditions[line], on_sm12x=True)
+
+    def callees(self, caller: Scope, among: list[Scope]) -> list[Scope]:
+        """Return the scopes that `caller` names in a line that SM120 or SM121 can reach."""
+        named = [scope for scope in among if scope.short_name in caller.words]
+        if not named:
+            return []
+        numbered = zip(caller.line_numbers, caller.lines, strict=False)
+        reached = names_in("".join(line for at, line in numbered if not self.is_for_others(at)))
+        return [scope for scope in named if caller.is_for_others or scope.short_name in reached]
 
     def span_of(self, block: Block) -> Span:
         """Return the innermost function or type that holds a block, or else the whole file."""
@@ -95,6 +111,7 @@ class _TextChange:
         ]
         after = split_lines(splice_lines(before, splices))
         self._sides = [scope_of(base.path, span.name, lines) for lines in (before, after)]
+        self._sides[0].is_for_others = base.is_for_others(span.start)
 
     def hunks(self) -> Iterator[tuple[str, str]]:
         for block in self._blocks:
@@ -110,7 +127,8 @@ class _TextChange:
             outcome.sites.append(piece.place.start)
             self._take(piece, merge, outcome, target)
         if Presence.PRESENT in outcome.verdicts and Presence.NEEDED not in outcome.verdicts:
-            doubt = find_doubt(before, after, scope.lines, in_function=bool(scope.name))
+            helpers = target.callees(scope, self._new_scopes(target)) if scope.name else []
+            doubt = find_doubt(before, after, scope.lines, helpers, in_function=bool(scope.name))
             if doubt:
                 outcome.doubt(doubt)
         return outcome
@@ -159,14 +177,12 @@ class _TextChange:
         here = target.scopes.get(name, [])
         if len(here) > 1 or len(self._base.scopes[name]) > 1:
             here = self._same_overload(here)
-        new = [
-            s for n, scopes in target.scopes.items() if n not in self._base.scopes for s in scopes
-        ]
+        new = self._new_scopes(target)
         if not here:
             homes = choose_successor(own, new)
             return homes.main or self._only(self._with_place(homes.parts))
         main = self._only(here)
-        callees = for_same_hardware(own[0], (s for s in new if s.short_name in main.words))
+        callees = for_same_hardware(own[0], target.callees(main, new))
         copies = (s for s in new if is_for_sm12x(s.name, name) and resembles(own, s))
         helpers = self._with_place(list(dict.fromkeys([*callees, *copies])))
         if not helpers:
@@ -175,6 +191,10 @@ class _TextChange:
             return self._only(helpers)
         # A helper that has the same place, and most of the rest too, is a copy for some GPU.
         return self._only([main, *(helper for helper in helpers if resembles(own, helper))])
+
+    def _new_scopes(self, target: _TextFile) -> list[Scope]:
+        names = target.scopes.keys() - self._base.scopes.keys()
+        return [scope for name in sorted(names) for scope in target.scopes[name]]
 
     def _same_overload(self, candidates: list[Scope]) -> list[Scope]:
         """Return those of several functions of one name that can be this one."""
