@@ -1,5 +1,6 @@
 """A series of 26 patches across vLLM's releases: `sm12x rebase` against `git rebase`."""
 
+import os
 import resource
 import shutil
 import subprocess
@@ -11,7 +12,9 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from benchmarks.timing import SM12X
 from sm12x_patcher.patchsets.patchset import PatchSet
+from sm12x_patcher.system.cache import cache_folder
 from sm12x_patcher.system.git import Repository
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.writing.base_commit import base_commit
@@ -76,7 +79,11 @@ def sm12x_rebase(patch_set: Path, release: Path) -> None:
     """Move a copy of the set, less the fixes that have drifted."""
     copy = shutil.copytree(patch_set, patch_set.with_name("copy"))
     command = ["rebase", "vllm", "--onto", release, "--set", copy, "--keep-going"]
-    done = subprocess.run([sys.executable, "-m", "sm12x_patcher", *command], capture_output=True)
+    # An installed package has its bytecode, whatever this checkout has.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{cache_folder()}/bytecode"}
+    done = subprocess.run(
+        [sys.executable, *SM12X, *command], env=os.environ | bytecode, capture_output=True
+    )
     assert done.returncode in (0, 1), done.stderr
     shutil.rmtree(copy)
 
