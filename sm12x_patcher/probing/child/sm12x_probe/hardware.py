@@ -88,6 +88,7 @@ def _simulate_torch(torch: Any, card: _Card) -> None:
     major, minor = divmod(gpu.sm, 10)
     properties = SimpleNamespace(
         name=card.name,
+        gcnArchName=card.name,
         major=major,
         minor=minor,
         total_memory=card.memory,
