@@ -14,7 +14,7 @@ from sm12x_patcher.text import decode, encode, split_lines
 _TRAILING_COMMENT = re.compile(r"(?<=\S)\s+(#|//) .*")
 _DEFINITION = re.compile(r"\s*(?:async )?(?:def|class) (\w+)")
 # How many lines the file may have gained inside the hunk.
-_SLACK = 8
+_MOST_GAINED = 6
 # A line that stands in more places than this says nothing about where the hunk is.
 _MOST_PLACES = 50
 # By how many matching lines the best place must beat any other.
@@ -46,7 +46,9 @@ def guess_originals(file: FileDiff, data: bytes) -> list[bytes]:
 
 
 def _key(line: str) -> str:
-    return "".join(_TRAILING_COMMENT.sub("", line).split())
+    """Return a line without spaces and comment. One that is only brackets counts as blank."""
+    key = "".join(_TRAILING_COMMENT.sub("", line).split())
+    return key if re.search(r"\w", key) else ""
 
 
 def _places(file: FileDiff, lines: list[str]) -> list[tuple[_Place, Hunk]]:
@@ -93,7 +95,7 @@ def _place(
 def _align(old: list[str], keys: list[str], start: int) -> _Place | None:
     """Return how the old side lines up with the file if it starts at about this line."""
     best = None
-    for slack in (0, _SLACK // 4, _SLACK):
+    for slack in (0, 2, _MOST_GAINED):
         first = max(0, start - slack)
         window = keys[first : start + len(old) + slack]
         blocks = SequenceMatcher(None, old, window, autojunk=False).get_matching_blocks()
@@ -103,7 +105,8 @@ def _align(old: list[str], keys: list[str], start: int) -> _Place | None:
         matching = len([key for a, _, size in blocks for key in old[a : a + size] if key])
         old_start, old_end = blocks[0].a, blocks[-1].a + blocks[-1].size
         inner_start, inner_end = first + blocks[0].b, first + blocks[-1].b + blocks[-1].size
-        if best is None or matching > best.matching:
+        gained = (inner_end - inner_start) - (old_end - old_start)
+        if gained <= _MOST_GAINED and (best is None or matching > best.matching):
             best = _Place(
                 matching,
                 max(0, inner_start - old_start),

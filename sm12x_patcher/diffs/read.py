@@ -4,18 +4,18 @@ unidiff parses each hunk. Finding where a hunk ends and which file it names is d
 unidiff, like git and patch, trusts the counts and drops what lies past them.
 """
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from unidiff.constants import DEV_NULL, RE_HUNK_HEADER
+from unidiff.constants import RE_HUNK_HEADER
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
 
+from sm12x_patcher.diffs import headers
 from sm12x_patcher.diffs.model import FileDiff, Hunk
 from sm12x_patcher.errors import Sm12xError
-from sm12x_patcher.text import BOM, decode, encode, split_lines
+from sm12x_patcher.text import BOM, split_lines
 
 _GIT_FIELD = re.compile(
     r"((?:old|new|deleted file|new file) mode|(?:rename|copy) (?:from|to)"
@@ -23,8 +23,6 @@ _GIT_FIELD = re.compile(
 )
 _BINARY = re.compile(r"GIT binary patch$|Binary files? (?:.* and )?(.*) (?:differ|has changed)$")
 _OTHER_FORMAT = re.compile(r"diff --(cc|combined) |\*{15}\n|\d+(,\d+)?[acd]\d+(,\d+)?\n[<>] ")
-_TIMESTAMP = re.compile(r"\t.*| +(\d{4}-\d\d-\d\d|[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+) \d\d:\d\d.*")
-_EPOCH = re.compile(r"\s(1970-01-01|1969-12-31) \d\d:\d\d:00(\.0+)? [-+]\d{4}$")
 # The start of a file's diff behind an indent or a mail's quote marks, over two lines.
 _SET_OFF_FILE = re.compile(r"([ \t>]+)(diff --git |--- .*\n\1\+\+\+ )")
 _SET_OFF_HUNK = re.compile(r"[ \t>]+@@ -\d")
@@ -147,25 +145,27 @@ class _Reader:
         names, fields = self.read_git_header()
         hunks: list[Hunk] = []
         if self.at_paths():
-            names = [_header_path(self.peek()), _header_path(self.peek(1))]
+            names = [headers.path_in(self.peek()), headers.path_in(self.peek(1))]
             self.at += 2
             while self.peek().startswith("@@"):
                 hunks.append(self.read_hunk())
-        old, new = _paths(names, fields)
-        if any(mode.endswith(("120000", "160000")) for mode in _modes(fields)):
+        old, new = headers.paths(names, fields)
+        if any(mode.endswith(("120000", "160000")) for mode in headers.modes(fields)):
             self.refuse(new or old or "", start, "a link or a submodule")
             return
         if not hunks and _BINARY.match(self.peek()):
             self.refuse(new or old or "", self.at, "a binary change")
             self.at += 1
             return
-        if not hunks and (self.peek().startswith(("@@", "--- ", "+++ ")) or not _is_change(fields)):
+        if not hunks and (
+            self.peek().startswith(("@@", "--- ", "+++ ")) or not headers.is_change(fields)
+        ):
             raise self.error(start, "the header of this file is not followed by a hunk. Mend it.")
         old_name = ""
         if old and new and old != new and not {"rename to", "copy to"} & set(fields):
             # Without git's word for it, two names are a file and its backup, never a rename.
             old_name = old
-            old = new = old if _is_backup(new, old) else new
+            old = new = old if headers.is_backup(new, old) else new
         if old is None and new is None:
             raise self.error(start, "this header names no file. Mend it.")
         for path in (old, new):
@@ -179,8 +179,10 @@ class _Reader:
             copy="copy to" in fields,
             line=start + self.first_line,
             old_name=old_name,
-            was_executable=_is_executable(fields.get("old mode", fields.get("deleted file mode"))),
-            executable=_is_executable(fields.get("new mode", fields.get("new file mode"))),
+            was_executable=headers.is_executable(
+                fields.get("old mode", fields.get("deleted file mode"))
+            ),
+            executable=headers.is_executable(fields.get("new mode", fields.get("new file mode"))),
             old_blob=old_blob,
             new_blob=new_blob,
         )
@@ -197,7 +199,7 @@ class _Reader:
         while found := _GIT_FIELD.match(self.peek()):
             fields[found[1]] = found[2].rstrip()
             self.at += 1
-        return [_unquote(both[:middle]), _unquote(both[middle + 1 :])], fields
+        return [headers.unquote(both[:middle]), headers.unquote(both[middle + 1 :])], fields
 
     def read_hunk(self) -> Hunk:
         start = self.at
@@ -355,52 +357,3 @@ def _without_blank_end(lines: list[str]) -> list[str]:
     while end and not lines[end - 1].strip():
         end -= 1
     return lines[:end]
-
-
-def _modes(fields: dict[str, str]) -> list[str]:
-    modes = [value for key, value in fields.items() if key.endswith("mode")]
-    return modes + fields.get("index", "").split()[1:]
-
-
-def _is_executable(mode: str | None) -> bool | None:
-    return None if mode is None else mode.endswith(("755", "775", "777", "744", "700"))
-
-
-def _is_change(fields: dict[str, str]) -> bool:
-    """Tell whether a git header is a change by itself: a move, a mode or an empty file."""
-    if "new file mode" in fields or "deleted file mode" in fields:
-        return "e69de29" in fields.get("index", "e69de29")
-    return "index" not in fields and any(key.endswith((" to", "mode")) for key in fields)
-
-
-def _header_path(line: str) -> str | None:
-    path = _unquote(_TIMESTAMP.sub("", line[4:].rstrip()))
-    # `diff -N` dates a missing file at the epoch.
-    return None if path == DEV_NULL or _EPOCH.search(line.rstrip()) else path
-
-
-def _unquote(path: str) -> str:
-    if len(path) > 1 and path[0] == path[-1] == '"':
-        return decode(re.sub(rb'\\([0-3][0-7]{2}|[abtnvfr"\\])', _unescape, encode(path[1:-1])))
-    return path.replace("\\", "/")
-
-
-def _unescape(match: re.Match[bytes]) -> bytes:
-    return codecs.decode(match[0], "unicode_escape").encode("latin-1")
-
-
-def _paths(names: list[str | None], fields: dict[str, str]) -> tuple[str | None, str | None]:
-    for kind in ("rename", "copy"):
-        if f"{kind} from" in fields and f"{kind} to" in fields:
-            return _unquote(fields[f"{kind} from"]), _unquote(fields[f"{kind} to"])
-    old, new = (name and re.sub(r"^[ab]/", "", name) for name in names)
-    if "new file mode" in fields:
-        old = None
-    if "deleted file mode" in fields:
-        new = None
-    return old, new
-
-
-def _is_backup(path: str, of: str) -> bool:
-    name, other = path.rpartition("/")[2], of.rpartition("/")[2]
-    return name != other and name.startswith(other)

@@ -1,11 +1,10 @@
 """Puts one file of a user's diff on a base that it was not made from."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from sm12x_patcher.diffs.approximate import guess_originals
-from sm12x_patcher.diffs.carry.patch import record_patch
+from sm12x_patcher.diffs.carry.patch import RecordedDiff, record_patch
+from sm12x_patcher.diffs.carry.record import FORMAT, Record
 from sm12x_patcher.diffs.carry.verdict import Carried, Presence
 from sm12x_patcher.diffs.exact import Mismatch, apply_diff
 from sm12x_patcher.diffs.model import FileDiff
@@ -30,18 +29,13 @@ def carry_onto(file: FileDiff, original: bytes | None, target: Target, tree: Tre
     `original` is the file that the diff was made from, if that is known. Raises `Drift`.
     """
     drift = Drift("its lines are not there")
-    for made_from in _possible_origins(file, original, target, tree):
+    if patch := _recorded(file, original, target, tree):
         try:
-            changes = apply_diff([file], made_from, on_base=True)
-            carried = record_patch(made_from, changes, [file]).carry(target, tree)
-        except Mismatch:
-            continue
+            carried = patch.carry(target, tree)
+            if carried.verdict in (Presence.NEEDED, Presence.PRESENT):
+                return carried
         except Drift as error:
             drift = error
-            break
-        if carried.verdict in (Presence.NEEDED, Presence.PRESENT):
-            return carried
-        break
     if fits(file, tree, reverse=True):
         return Carried([Presence.PRESENT])
     raise drift
@@ -62,26 +56,38 @@ def _mismatch(file: FileDiff, tree: Tree) -> list[Mismatch]:
     return []
 
 
-def _possible_origins(
+def _recorded(
     file: FileDiff, original: bytes | None, target: Target, tree: Tree
-) -> Iterator[Tree]:
-    """Yield trees that the diff may have been made from, the surest first."""
-    if file.old_path is None:
-        yield Overlay(tree, {file.path: None})
-        return
-    # The new name of a renamed file was free.
-    free = dict.fromkeys(file.paths)
-    if original is not None:
-        yield Overlay(tree, free | {file.old_path: original})
-        return
+) -> RecordedDiff | None:
+    """Return the diff as recorded on the file that it was made from, or on the best guess at it."""
+
+    def on(contents: bytes | None) -> RecordedDiff | None:
+        # The new name of a renamed file was free.
+        made_from = Overlay(
+            tree, dict.fromkeys(file.paths) | {file.old_path or file.path: contents}
+        )
+        try:
+            return record_patch(made_from, apply_diff([file], made_from, on_base=True), [file])
+        except Mismatch:
+            return None
+
+    if file.old_path is None or original is not None:
+        return on(original)
     # The diffs in a folder are often each made against the untouched base.
-    yield target.tree
+    if patch := on(target.tree.read(file.old_path)):
+        return patch
     data = tree.read(file.old_path)
-    if data is not None and file.new_path:
-        with suppress(Mismatch):
-            for guess in guess_originals(file, data):
-                if not file.old_path.endswith(".py") or _parses(guess):
-                    yield Overlay(tree, free | {file.old_path: guess})
+    if data is None or file.new_path is None:
+        return None
+    try:
+        guesses = guess_originals(file, data)
+    except Mismatch:
+        return None
+    for guess in guesses:
+        if not file.old_path.endswith(".py") or _parses(guess):
+            return on(guess)
+    # A hunk that ends inside a statement that has changed can only be merged as text.
+    return RecordedDiff([file], Record(FORMAT, "", {}))
 
 
 def _parses(data: bytes) -> bool:

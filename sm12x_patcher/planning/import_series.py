@@ -176,7 +176,7 @@ class ImportSeries:
         return placed
 
     def _problems(self, file: FileDiff, submission: Submission, tree: Tree) -> list[str]:
-        hint = " Check --base."
+        hint = " Give --base the release or commit that it was made from."
         if file.old_path and tree.read(file.old_path) is None:
             namesakes = PathFinder(self.target).namesakes(file.old_path)
             if namesakes:

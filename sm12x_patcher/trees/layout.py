@@ -44,6 +44,7 @@ def recognise(
     paths = [folder_receipt_path(engine), *(f"{record}/{WHEEL_RECEIPT}" for record in records)]
     receipts = {path: data for path in paths if (data := stored.read(path)) is not None}
     entries = [entry for data in receipts.values() for entry in parse_receipt(data, strict=False)]
+    build_files = [start + name for start in {"", prefix} for name in _BUILD_FILES]
     return Target(
         engine,
         tree,
@@ -51,10 +52,7 @@ def recognise(
         label=label,
         root=root,
         prefix=prefix,
-        has_sources=not installed
-        and any(
-            stored.read(start + name) is not None for start in {"", prefix} for name in _BUILD_FILES
-        ),
+        has_sources=not installed and any(stored.read(path) is not None for path in build_files),
         recorded=frozenset(entry.id for entry in entries),
         receipts=receipts,
         installs=installs,

@@ -14,7 +14,7 @@ from sm12x_patcher.trees.tree import Tree, is_below
 
 
 class GitTree(Tree):
-    """Links and submodules are left out."""
+    """The files of a commit. Links and submodules are left out."""
 
     def __init__(self, repository: Repository, commit: str) -> None:
         self._repository = repository
@@ -61,7 +61,7 @@ def open_revision(repository: Repository, ref: str, engine: Engine) -> Target:
 
 
 def open_remote_revision(engine: Engine, ref: str) -> Target:
-    """One revision of the engine's own repository. Once fetched, it stays in the cache."""
+    """Open one revision of the engine's own repository. Once fetched, it stays in the cache."""
     if not engine.repository:
         raise Sm12xError(f"{engine.name} has no release or repository to fetch. Name a checkout.")
     mirror = Mirror(engine.repository, ref)

@@ -14,7 +14,7 @@ from sm12x_patcher.planning.import_names import names_in_diff, uses_names_of
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.import_base import Bases
 from sm12x_patcher.workflows.import_paths import split_by_engine
-from sm12x_patcher.workflows.import_sets import Sets
+from sm12x_patcher.workflows.import_sets import ImportSets
 from sm12x_patcher.workflows.sources.overlay import with_places
 
 _ID = re.compile(r"(?!engine$)[a-z0-9]+(-[a-z0-9]+)*")
@@ -57,7 +57,7 @@ def ids_for(names: Sequence[str], fix_id: str | None = None) -> list[str]:
 
 
 def draft_diffs(
-    submissions: Sequence[Submission], fix_id: str | None, bases: Bases, sets: Sets
+    submissions: Sequence[Submission], fix_id: str | None, bases: Bases, sets: ImportSets
 ) -> list[Draft]:
     """Return a draft for each diff, opening the base of every engine that they change."""
     engines = list(bases.engines.by_name.values())
@@ -89,7 +89,7 @@ def draft_diffs(
     return drafts
 
 
-def _give_tree_paths(drafts: Sequence[Draft], target: Target, sets: Sets) -> None:
+def _give_tree_paths(drafts: Sequence[Draft], target: Target, sets: ImportSets) -> None:
     name = target.engine.name
     finder = PathFinder(target)
     for fix in sets.fixes(target.engine):

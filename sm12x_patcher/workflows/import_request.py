@@ -16,8 +16,9 @@ from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.import_base import Bases
 from sm12x_patcher.workflows.import_drafts import Draft, draft_diffs, ids_for
+from sm12x_patcher.workflows.import_files import NewFiles
 from sm12x_patcher.workflows.import_paths import possible_tree_paths
-from sm12x_patcher.workflows.import_sets import Base, NewFiles, Sets, Settings
+from sm12x_patcher.workflows.import_sets import Base, ImportSets, Settings
 from sm12x_patcher.workflows.sources import commits, overlay, patched_tree, pull_request, script
 
 _STANDARD_INPUT = "-"
@@ -126,7 +127,7 @@ def _reversed(submission: Submission) -> Submission:
     return replace(submission, files=files)
 
 
-def _read_pull_requests(request: Request, bases: Bases, sets: Sets) -> list[Submission]:
+def _read_pull_requests(request: Request, bases: Bases, sets: ImportSets) -> list[Submission]:
     wanted = dict.fromkeys(map(pull_request.parse_pull_request, request.pull_requests))
     submissions, origins = [], []
     for number, repository in wanted:
@@ -150,7 +151,7 @@ def _read_pull_requests(request: Request, bases: Bases, sets: Sets) -> list[Subm
     return submissions
 
 
-def _engine_of_numbers(request: Request, bases: Bases, sets: Sets) -> Engine | None:
+def _engine_of_numbers(request: Request, bases: Bases, sets: ImportSets) -> Engine | None:
     """Return the engine that a bare number is a pull request of, if the options tell."""
     if request.engine:
         return bases.engines.find(request.engine)
@@ -221,7 +222,7 @@ def _taken_out(name: str, edits: Submission, bases: Bases) -> Submission:
 
 
 def _targets_to_run_on(
-    bases: Bases, sets: Sets, settings: Settings, is_replaced: Callable[[Fix], bool]
+    bases: Bases, sets: ImportSets, settings: Settings, is_replaced: Callable[[Fix], bool]
 ) -> dict[str, Target]:
     """Return each base with the set's earlier diffs on it, as a script in a Dockerfile finds it."""
     engines = bases.named

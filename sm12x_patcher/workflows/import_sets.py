@@ -1,34 +1,21 @@
-"""The patch sets of an import: what they hold already, and the files that the last one gains."""
+"""The patch sets of an import: what they hold already, and writing to the last one."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import msgspec
-import tomlkit
-
-from sm12x_patcher.diffs.carry.store import load_patches, stored_files
-from sm12x_patcher.diffs.series import Submission
+from sm12x_patcher.diffs.carry.store import load_patches
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.choice import Choice, conflict
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix
-from sm12x_patcher.patchsets.layers import BUNDLED, BUNDLED_NAME, is_patch_set
+from sm12x_patcher.patchsets.layers import BUNDLED_NAME, is_patch_set
 from sm12x_patcher.patchsets.patchset import PatchSet, writable_root
 from sm12x_patcher.planning.import_series import ImportSeries, SeriesEntry
 from sm12x_patcher.planning.model import FixPlan, new_bytes
-from sm12x_patcher.text import decode, encode, newline_of, split_bom, with_newline
-from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.writing.transaction import locked
-
-# What `apply` and `wheel` need of an engine. Its gates and its build can come from an earlier set.
-_LAYOUT_KEYS = (
-    "other_packages", "namespace", "source_dir", "repository", "tag", "since", "on_index",
-    "version_files", "installs",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -54,7 +41,7 @@ class Settings:
     groups: Sequence[str] = ()
 
 
-class Sets:
+class ImportSets:
     """The sets that --set names. The last one need not exist yet."""
 
     def __init__(self, names: str | Path | Sequence[str | Path]) -> None:
@@ -142,160 +129,3 @@ class Sets:
                 )
             folder.write({path: (folder.read(path), data) for path, data in files.items()})
         return folder.notices
-
-
-@dataclass
-class NewFiles:
-    """Collects what an import writes, by path below the last set. None deletes a file."""
-
-    sets: Sets
-    settings: Settings
-    files: dict[str, bytes | None] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
-    _last_positions: dict[str, int] = field(default_factory=dict)
-
-    def check_id(self, engine: Engine, fix_id: str) -> None:
-        """Refuse an id that the last set has already, unless that fix is to be replaced."""
-        old = self._old_fix(engine, fix_id)
-        if (
-            old
-            and self._is_in_last_set(engine, old)
-            and not (self.settings.replace and old.imported)
-        ):
-            advice = ", or pass --replace" if old.imported else ""
-            raise Sm12xError(
-                f"{self.sets.root} has a fix '{fix_id}' already. Choose another --id{advice}."
-            )
-
-    def replaced_fix(self, engine: Engine, fix_id: str) -> Fix | None:
-        """Return the imported fix whose settings the new one takes over."""
-        old = self._old_fix(engine, fix_id)
-        return old if old and old.imported and self.settings.replace else None
-
-    def add_fix(
-        self, base: Base, entry: SeriesEntry, submission: Submission, spans: Sequence[str]
-    ) -> None:
-        engine = base.target.engine
-        old = self.replaced_fix(engine, entry.id)
-        new_files = stored_files(engine.name, entry.id, base.name, entry.patch)
-        keys: dict[str, Any] = {
-            "format": 1,
-            "id": entry.id,
-            "title": submission.title,
-            "imported": old.imported if old else self._next_position(engine),
-            "author": submission.author,
-            "cause": submission.message,
-            "requires": list(entry.requires),
-            "conflicts": list(entry.conflicts),
-            "groups": list(self.settings.groups),
-            "upstream": [submission.link] if submission.link else [],
-            "head": submission.head,
-            "spans": list(spans),
-        }
-        if old:
-            text = self._updated_recipe(engine, old, keys)
-            self._keep_other_bases(engine, old, new_files)
-        else:
-            table = {key: value for key, value in keys.items() if value}
-            text = tomlkit.dumps(table | ({"default": False} if self.settings.opt_in else {}))
-            if self._old_fix(engine, entry.id):
-                self.notices.append(f"{entry.id} replaces the fix of that id in an earlier set.")
-            self._delete_strays(engine, entry.id)
-        # A mail's header may hold bytes that are no UTF-8.
-        self.files[f"recipes/{engine.name}/{entry.id}.toml"] = (
-            encode(text).decode(errors="replace").encode()
-        )
-        self.files |= new_files
-        self._add_engine(base)
-
-    def _old_fix(self, engine: Engine, fix_id: str) -> Fix | None:
-        return next((fix for fix in self.sets.fixes(engine) if fix.id == fix_id), None)
-
-    def _is_in_last_set(self, engine: Engine, fix: Fix) -> bool:
-        return (self.sets.root / "recipes" / engine.name / f"{fix.id}.toml").exists()
-
-    def _next_position(self, engine: Engine) -> int:
-        in_sets = max((fix.imported for fix in self.sets.fixes(engine)), default=0)
-        self._last_positions[engine.name] = self._last_positions.get(engine.name, in_sets) + 1
-        return self._last_positions[engine.name]
-
-    def _updated_recipe(self, engine: Engine, old: Fix, keys: dict[str, Any]) -> str:
-        """Return the recipe as the user has edited it, with only what the new diff decides."""
-        assert self.sets.patch_set is not None
-        bom, text = split_bom(decode(self.sets.patch_set.recipe_path(engine, old).read_bytes()))
-        document = tomlkit.parse(with_newline(text, "\n"))
-        for key in ("conflicts", "groups", "upstream", "spans"):
-            keys[key] = list(dict.fromkeys([*getattr(old, key), *keys[key]]))
-        for key in ("title", "author", "cause"):
-            keys[key] = getattr(old, key) or keys[key]
-        for key, value in keys.items():
-            if value and document.get(key) != value:
-                document[key] = value
-            elif not value and key in ("requires", "head"):
-                document.pop(key, None)
-        if self.settings.opt_in:
-            document["default"] = False
-        if old.head and keys["head"] and old.head != keys["head"]:
-            moved = f"from {old.head[:12]} to {keys['head'][:12]}"
-            self.notices.append(f"{old.id}: the pull request has moved {moved}.")
-        return bom + with_newline(document.as_string(), newline_of(text))
-
-    def _keep_other_bases(self, engine: Engine, old: Fix, new_files: dict[str, bytes]) -> None:
-        assert self.sets.patch_set is not None
-        folder = f"patches/{engine.name}/{old.id}"
-        stored = self.sets.patch_set.stored_files(engine, old)
-        kept = {name: path for name, path in stored.items() if f"{folder}/{name}" not in new_files}
-        is_same = len(kept) < len(stored) and all(
-            path.read_bytes() == new_files[f"{folder}/{name}"]
-            for name, path in stored.items()
-            if name not in kept and path.suffix == ".patch"
-        )
-        if not self._is_in_last_set(engine, old):
-            self.files |= {f"{folder}/{name}": path.read_bytes() for name, path in kept.items()}
-        if is_same:
-            return
-        # The remembered landings were those of the former change.
-        self.files[f"{folder}/landed.toml"] = None
-        if bases := [path.stem for path in kept.values() if path.suffix == ".patch"]:
-            self.notices.append(
-                f"{old.id} keeps its earlier diffs for {', '.join(bases)}, and those releases get "
-                "them as they were. To renew one, import again with --replace and that --base."
-            )
-
-    def _delete_strays(self, engine: Engine, fix_id: str) -> None:
-        """Delete the diffs of a fix whose recipe is gone, which would pass for the new one's."""
-        for path in (self.sets.root / "patches" / engine.name / fix_id).glob("*.*"):
-            if path.suffix in (".patch", ".json") or path.name == "landed.toml":
-                self.files[path.relative_to(self.sets.root).as_posix()] = None
-
-    def _add_engine(self, base: Base) -> None:
-        """Give the last set an `engine.toml`, unless it has one or extends a set that does."""
-        engine, root = base.target.engine, self.sets.root
-        path = f"recipes/{engine.name}/engine.toml"
-        if path in self.files or (root / path).exists():
-            return
-        version = parse_version(base.target.version or "")
-        pin = base.commit or (version.public if version else engine.pin)
-        layers = PatchSet(root).layers if is_patch_set(root) else []
-        if any((layer.root / path).exists() for layer in layers):
-            if pin != engine.pin:
-                self.files[path] = tomlkit.dumps({"pin": pin}).encode()
-            return
-        if (BUNDLED / path).exists() and engine not in self.sets.engines:
-            table = tomlkit.parse((BUNDLED / path).read_text(encoding="utf-8"))
-        else:
-            table = _layout_table(engine)
-        table["pin"] = pin
-        if version and "since" not in table:
-            table["since"] = version.public
-        self.files[path] = tomlkit.dumps(table).encode()
-
-
-def _layout_table(engine: Engine) -> tomlkit.TOMLDocument:
-    plain = Engine(format=1, name=engine.name, package=engine.package, pin=engine.pin)
-    table = tomlkit.document()
-    table.update(format=1, name=engine.name, package=engine.package, pin=engine.pin)
-    for key in _LAYOUT_KEYS:
-        if getattr(engine, key) != getattr(plain, key):
-            table[key] = msgspec.to_builtins(getattr(engine, key))
-    return table

@@ -15,8 +15,9 @@ from sm12x_patcher.planning.import_series import ImportSeries, Misfit, SeriesEnt
 from sm12x_patcher.workflows.import_base import AUTO, Bases
 from sm12x_patcher.workflows.import_drafts import Draft, check_id, split_drafts
 from sm12x_patcher.workflows.import_engines import Engines
+from sm12x_patcher.workflows.import_files import NewFiles
 from sm12x_patcher.workflows.import_request import Request, read_drafts
-from sm12x_patcher.workflows.import_sets import NewFiles, Sets, Settings
+from sm12x_patcher.workflows.import_sets import ImportSets, Settings
 from sm12x_patcher.workflows.sources.overlay import as_diffs
 from sm12x_patcher.workflows.sources.pull_request import is_pull_request_link
 
@@ -103,7 +104,7 @@ def import_diffs(
     )
     groups = [groups] if isinstance(groups, str) else list(dict.fromkeys(groups))
     _check_names(fix_id, groups)
-    sets = Sets(patch_set)
+    sets = ImportSets(patch_set)
     bases = Bases(Engines(sets.engines, index_url), index_url, request.repo, url)
     request.check(bases)
     new_files = NewFiles(sets, Settings(replace, opt_in or bool(groups), groups))

@@ -25,7 +25,7 @@ from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.import_base import Bases, record_of
 from sm12x_patcher.workflows.import_engines import installed_in, site_folders
-from sm12x_patcher.workflows.import_sets import Base, Sets
+from sm12x_patcher.workflows.import_sets import Base, ImportSets
 from sm12x_patcher.workflows.sources.comparison import (
     is_build_product,
     is_library,
@@ -40,7 +40,7 @@ _FEW_FILES = 20
 
 
 def read_tree(
-    path: Path, bases: Bases, sets: Sets, is_replaced: Callable[[Fix], bool]
+    path: Path, bases: Bases, sets: ImportSets, is_replaced: Callable[[Fix], bool]
 ) -> dict[str, Submission]:
     """Return the edits to each engine in a tree. That of one with no base has `problems`."""
     found = {}
@@ -245,7 +245,7 @@ def _is_checkout(target: Target) -> bool:
     return target.has_sources and target.tree.read("PKG-INFO") is None
 
 
-def _fixes_in(edited: Target, paths: set[str], sets: Sets, fixes: Sequence[Fix]) -> list[Fix]:
+def _fixes_in(edited: Target, paths: set[str], sets: ImportSets, fixes: Sequence[Fix]) -> list[Fix]:
     """Return the fixes whose edits are in the tree. Only those that may be are looked for."""
     if not fixes or sets.patch_set is None:
         return []
