@@ -133,3 +133,7 @@ def run() -> None:
     for table in (recall, drafts, cost):
         table()
         print()
+
+
+if __name__ == "__main__":
+    run()

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 
 from sm12x_patcher.analysis.import_cycles import new_cycle
-from sm12x_patcher.analysis.names import imported_names
-from sm12x_patcher.analysis.source import Function, Module
+from sm12x_patcher.analysis.source import Function, Module, imported_names
 from sm12x_patcher.edits.buffer import Buffer
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.syntax import parse_block

@@ -67,6 +67,9 @@ def _is_unrelated(mentions: Mentions, module: Module, node: ast.expr) -> bool:
     if isinstance(node, ast.Constant):
         return False
     outer = module.parent(node)
+    # A decorator or a base class decides what a helper is.
+    if isinstance(outer, Function | ast.ClassDef):
+        return False
     is_argument = isinstance(outer, ast.keyword) or node in _arguments(outer)
     is_field = isinstance(node, ast.Attribute) and not isinstance(outer, ast.Call | ast.Attribute)
     is_value = is_argument or is_field or isinstance(node, ast.Call)

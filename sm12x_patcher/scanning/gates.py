@@ -19,6 +19,12 @@ from sm12x_patcher.scanning.tables import listed_gpus
 
 _ABOUT_GPU = re.compile(r"capabilit|device_name|(?<![a-z])sm(_?\d|_version)|blackwell", re.I)
 
+# A call or a field that gives the GPU's number or name, and so is no gate by itself.
+_NO_TRUTH = re.compile(
+    r"(?!\w*(?:is|has|supports?|check|use)_)"
+    r"\w*(?:capability|properties|major|minor|version|arch|cc|sm|name|int|tuple|str|min|max)"
+)
+
 
 @dataclass(eq=False)
 class Found:
@@ -80,7 +86,11 @@ def _may_be_gate(module: Module, node: ast.expr, mentions: Mentions) -> bool:
     is_subject = isinstance(outer, ast.Match)
     if is_subject or is_test(module, node) or is_logic(node) or isinstance(node, ast.Compare):
         return mentions.is_in(module, node)
-    return isinstance(node, ast.Call | ast.Attribute) and mentions.carries(module, node)
+    if not isinstance(node, ast.Call | ast.Attribute):
+        return False
+    named = node.func if isinstance(node, ast.Call) else node
+    name = getattr(named, "attr", None) or getattr(named, "id", "")
+    return not _NO_TRUTH.fullmatch(name) and mentions.carries(module, node)
 
 
 def _gist(module: Module, node: ast.expr, mentions: Mentions) -> ast.expr:
@@ -132,7 +142,7 @@ def _evaluate(gate: Found, asker: Asker, mentions: Mentions) -> bool:
         if any(reached[sm] is not False for sm in concerned):
             gate.kind = kind
             gate.passes = [sm for sm in gate.passes if reached[sm] is not False]
-    elif _compares_unknown_gpu(gate, asker, mentions):
+    elif _has_hidden_inputs(answers) or _compares_unknown_gpu(gate, asker, mentions):
         gate.evaluated = False
     return True
 
@@ -144,6 +154,12 @@ def _hides_the_difference(answers: Answers) -> bool:
         return True
     one, other = (set(suspects(answers[sm])) for sm in SM12X)
     return bool(one and other and one != other)
+
+
+def _has_hidden_inputs(answers: Answers) -> bool:
+    """Tell whether SM100 and SM120 both go into code that is not followed, with other values."""
+    one, other = (set(suspects(answers[sm])) for sm in (100, 120))
+    return bool(one - other and other - one)
 
 
 def _compares_unknown_gpu(gate: Found, asker: Asker, mentions: Mentions) -> bool:

@@ -7,7 +7,6 @@ it is compared with a GPU's number.
 """
 
 import ast
-import keyword
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -20,7 +19,7 @@ from sm12x_patcher.analysis.source import Function, Module, Project, dotted, lin
 from sm12x_patcher.errors import Unparsable
 from sm12x_patcher.patchsets.engine import Gates
 from sm12x_patcher.scanning.comparisons import compared_names, sounds_like_gpu
-from sm12x_patcher.scanning.lazy_parse import Outline
+from sm12x_patcher.scanning.lines import code_lines, nodes_at
 from sm12x_patcher.text import decode
 
 # Parts of names that speak of the GPU in any engine.
@@ -39,11 +38,6 @@ _COMMON = (
 )
 # An item of a table of GPUs: 120, 121, (12, 0) or (12, 1).
 _ITEM = re.compile(rb"12(?<![\w.]12)(?:[01]|, *[01]\))(?=\s*[],:)}])")
-# A comment, an import that renames nothing, or a line that starts with three words of a sentence.
-_NO_CODE = re.compile(
-    rb"\s*(?:#|(?:from|import) (?!.*(?: as |;))|(?:(?!(?:%s)\b)[A-Za-z][\w-]* ){3})"
-    % "|".join(keyword.kwlist).encode()
-)
 _IMPORT = re.compile(rb"import[ \t]+(\([^)]*|.*)")
 _PARAMETERS = re.compile(rb"\s*(?:self,|cls,)?([^)]*)")
 _FIELDS = ("major", "minor", "to_int")
@@ -87,7 +81,7 @@ class Mentions:
     def _visit_waiting(self) -> None:
         while self._waiting:
             path, positions, (first, last) = self._waiting.pop()
-            for line in _code_lines(self._files[path], positions):
+            for line in code_lines(self._files[path], positions):
                 try:
                     if first <= line <= last and path not in self.unreadable:
                         self._visit(path, line)
@@ -152,9 +146,9 @@ class Mentions:
     def _visit(self, path: str, line: int) -> None:
         """Keep the expressions on a line, and queue the uses of what the line defines."""
         module = self._project.module(path)
-        assert isinstance(module, Outline)
+        assert module is not None
         function: Function | None = None
-        for node in module.nodes_at(line):
+        for node in nodes_at(module.tree, line):
             match node:
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
                     function = node
@@ -265,14 +259,3 @@ def _word(name: str) -> re.Pattern[bytes]:
     # The text comes first, since only then does `re` search quickly.
     text = re.escape(name.encode())
     return re.compile(rb"%s(?<!\w%s)\b" % (text, text))
-
-
-def _code_lines(data: bytes, positions: list[int]) -> Iterator[int]:
-    """Yield the number of each line that has one of the positions, and that may be code."""
-    line, counted, previous = 1, 0, 0
-    for position in sorted(positions):
-        line += data.count(b"\n", counted, position)
-        counted = position
-        if line != previous and not _NO_CODE.match(data, data.rfind(b"\n", 0, position) + 1):
-            yield line
-        previous = line

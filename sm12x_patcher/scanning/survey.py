@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
+from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.errors import Unparsable
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.scanning.asking import Asker
 from sm12x_patcher.scanning.gates import Found, find_gates
 from sm12x_patcher.scanning.ladders import find_ladders
-from sm12x_patcher.scanning.lazy_parse import Outlines
 from sm12x_patcher.scanning.mentions import Mentions
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree, is_below
@@ -23,7 +23,7 @@ class Survey:
         target.tree.prefetch(paths)
         files = {path: target.tree.read(path) or b"" for path in paths}
         self.target = target
-        self.project = Outlines(MemoryTree(files))
+        self.project = Project(MemoryTree(files))
         self._mentions = Mentions(self.project, target.engine.gates, files)
 
     @property

@@ -1,6 +1,8 @@
 """Python sites: patterns, ambiguity, markers, and the imports that an edit adds."""
 
 import ast
+import subprocess
+import sys
 
 import pytest
 
@@ -9,6 +11,8 @@ from sm12x_patcher.analysis.soundness import check_changes
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.syntax import parse_pattern
 from sm12x_patcher.trees.tree import MemoryTree
+from tests.support.folders import write
+from tests.support.toy import FILES
 
 K = "toy/k.py"
 IMPORTS = "from toy import kernels\nfrom toy.gpu import sm\n"
@@ -165,6 +169,16 @@ def test_an_edit_keeps_the_order_of_operations(one_fix, old, find, code, new):
 
 NARROW = site("a()", 'exclude = "reached"\nedit = [{ op = "narrow" }]')
 GATED = module("if sm() >= 90:", "    kernels.a()")
+
+
+def test_an_import_that_would_make_a_cycle_goes_into_the_function(one_fix, tmp_path):
+    family = {"toy/family.py": "from toy.k import run\ndef is_sm12x():\n    return True\n"}
+    after = one_fix(NARROW).applied(GATED | family)
+    assert "def run(x):\n    from toy.family import is_sm12x\n" in after[K]
+    write(tmp_path / "tree", FILES | after)
+    for first in ("k", "family"):
+        code = f"import toy.{first}, toy.k; toy.k.run(1)"
+        subprocess.run([sys.executable, "-B", "-c", code], cwd=tmp_path / "tree", check=True)
 
 
 def test_a_local_import_is_no_way_out_in_a_function_that_runs_on_load(one_fix):
