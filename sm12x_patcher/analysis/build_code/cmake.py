@@ -62,8 +62,13 @@ class Command:
         is_own = "_" in self.name and not self.name.startswith(("target_", "add_", "set_"))
         return first if is_own and re.fullmatch(r"_?[A-Z]\w+", first) else None
 
+    @cached_property
+    def inputs(self) -> set[str]:
+        """The variables that it expands."""
+        return set(re.findall(r"\$\{(\w+)\}", self.text))
+
     def reads(self, variable: str) -> bool:
-        if "${" + variable + "}" in self.text:
+        if variable in self.inputs:
             return True
         return variable in self.arguments and variable != self.output
 
@@ -72,7 +77,8 @@ class Command:
         if self.name == "list":
             removes = self.arguments[0] == "REMOVE_ITEM" and "12" in self.text
             return not removes and self.arguments[0] != "FILTER"
-        return self.arguments[0] == "APPEND" or self.reads(variable)
+        takes_the_match = "${CMAKE_MATCH_" in self.text
+        return self.arguments[0] == "APPEND" or takes_the_match or self.reads(variable)
 
 
 def _truth(condition: str) -> bool | None:
@@ -195,19 +201,18 @@ class CMakeSource(BuildSource):
     def _unused(self, setter: Command, variable: str, claim: Claim) -> str | None:
         """Return why the value that a command gives a variable may never be used, or None."""
         if claim.unconditional:
-            remaining = filter(None, map(self._command_at, claim.broken))
-            if not all(other.reads(variable) or other.output == variable for other in remaining):
-                return f"it sets `{variable}`, which the old code does not use"
+            for old in filter(None, map(self._command_at, claim.broken)):
+                if not (old.reads(variable) or old.output == variable):
+                    return f"it sets `{variable}`, which the old code does not use"
+                if setter.inputs and old.inputs and setter.inputs.isdisjoint(old.inputs):
+                    return f"it reads `{min(setter.inputs)}`, which the old code does not"
         if {"PARENT_SCOPE", "CACHE"} & set(setter.arguments):
             return None
         function = self._function_at(setter.span.start)
         tested = False
         for command in self._later_commands(setter, function.end if function else len(self.text)):
             if command.output == variable:
-                # Under a test of the variable, a new value is a fallback.
-                tests = (test for arm in self.arms_at(command.span.start) for test, _ in arm.tests)
-                is_fallback = tested and any(variable in test for test in tests)
-                if not (is_fallback or command.keeps(variable)):
+                if not (command.keeps(variable) or self._is_fallback(command, variable)):
                     return f"`{variable}` is set again before it is used"
             elif command.reads(variable):
                 if command.name not in _TESTS or function is None:
@@ -215,6 +220,14 @@ class CMakeSource(BuildSource):
                 tested = True
         is_local = function is not None and self.live[function.start] in "fF"
         return f"nothing uses `{variable}` after it" if is_local and not tested else None
+
+    def _is_fallback(self, command: Command, variable: str) -> bool:
+        """Tell whether a command runs only where the variable is empty."""
+
+        def truth_if_set(condition: str) -> bool | None:
+            return _truth(re.sub(rf"(?<!\S){re.escape(variable)}(?!\S)", "TRUE", condition))
+
+        return any(arm.runs(truth_if_set) is False for arm in self.arms_at(command.span.start))
 
     def _later_commands(self, first: Command, end: int) -> Iterator[Command]:
         """Yield the commands that can run after one, up to `end`. Messages change nothing."""
