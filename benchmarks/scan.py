@@ -40,22 +40,18 @@ def _broken_gates(engine: str, fix: Fix) -> tuple[str, list[SiteResult]]:
         if fix.landed_in and Version(version) >= Version(fix.landed_in):
             continue
         inspection = inspect(_target(engine, version), fix)
-        if inspection.fix_plan.state is State.NEEDED:
-            results = [f.verdict for f in inspection.broken if isinstance(f.verdict, SiteResult)]
-            # A question that itself names `sm` differs by GPU, whatever the code does.
+        results = [f.verdict for f in inspection.broken if isinstance(f.verdict, SiteResult)]
+        if results and inspection.fix_plan.state is State.NEEDED:
             return version, [result for result in results if _has_gate(result)]
     return "", []
 
 
 def _has_gate(result: SiteResult) -> bool:
-    assert result.proposal is not None
-    edits_a_test = result.proposal.op in ("append", "replace") and result.spot.site.edit[0].op in (
-        "widen",
-        "narrow",
-    )
-    if edits_a_test or result.spot.gate() is not None:
-        return True
+    """Tell whether the code at a site already tests the GPU."""
     site = result.spot.site
+    if site.edit[0].op in ("widen", "narrow") or result.spot.gate() is not None:
+        return True
+    # A question that itself names `sm` differs by GPU, whatever the code does.
     names_sm = "sm" in f"{site.admit} {site.exclude} {site.same}".split()
     return not names_sm and len(set(map(repr, result.answers.values()))) > 1
 

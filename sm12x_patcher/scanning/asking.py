@@ -67,11 +67,11 @@ def _is_unrelated(mentions: Mentions, module: Module, node: ast.expr) -> bool:
     if isinstance(node, ast.Constant):
         return False
     outer = module.parent(node)
-    # A decorator or a base class decides what a helper is.
-    if isinstance(outer, Function | ast.ClassDef):
+    # A decorator, a base class or a receiver decides what a helper is.
+    if isinstance(outer, Function | ast.ClassDef | ast.Attribute):
         return False
     is_argument = isinstance(outer, ast.keyword) or node in _arguments(outer)
-    is_field = isinstance(node, ast.Attribute) and not isinstance(outer, ast.Call | ast.Attribute)
+    is_field = isinstance(node, ast.Attribute) and not isinstance(outer, ast.Call)
     is_value = is_argument or is_field or isinstance(node, ast.Call)
     if not (is_value or is_test(module, node)):
         return False

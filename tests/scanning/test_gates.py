@@ -254,3 +254,18 @@ def test_a_draft_that_would_not_apply_is_not_offered(sm12x, tmp_path):
     assert (result.code, result.out) == (1, "")
     assert "No recipe can be drafted" in result.err
     assert sm12x("scan", folder, "--draft", "vllm/code.py:4", "--id", "engine").code == 2
+
+
+def test_a_gate_behind_a_receiver_or_a_decorator_is_evaluated(tmp_path):
+    code = """\
+    import functools
+    def platform():
+        return gpu
+    @functools.cache
+    def small():
+        return platform().is_device_capability(120)
+    def f():
+        if small():
+            fast()
+    """
+    assert [gate.line for gate in scan(tree(tmp_path, code=code)).gates] == [8, 10]
