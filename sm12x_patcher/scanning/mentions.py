@@ -67,7 +67,9 @@ class Mentions:
         parts = _name_parts(gates)
         self._parts = re.compile("|".join(parts))
         probes = GpuScenario(project, gates, 0).probes
-        self._platform = re.compile("|".join(re.findall(r"\w+", name)[-1] for name in probes))
+        # Each probe's last name, and the calls that lead to it, such as `get_platform()`.
+        words = {word for name in probes for word in re.findall(r"\w+(?=\(|\*?$)", name)}
+        self._platform = re.compile("|".join(sorted(words)))
         # Files, each with the positions in it that are still to be visited.
         self._waiting: list[tuple[str, list[int], tuple[int, int]]] = []
         patterns = [_ITEM, *(re.compile(part.encode()) for part in parts)]

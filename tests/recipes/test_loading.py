@@ -54,11 +54,23 @@ def test_a_set_saved_on_windows_is_the_same_set(tmp_path):
     assert all(saved.fixes(engine) == clean.fixes(engine) for engine in clean.engines)
 
 
+# These come from reading the source, or a later release. No report of them is known.
+NO_THREAD = {
+    "sglang/diffusion-fp8-fa-sm121",
+    "sglang/diffusion-window-attn-sm121",
+    "sglang/dsa-dense-prefill-sm121",
+    "sglang/fla-big-tiles-sm12x",
+    "vllm/cudnn-fp8-vit-exclude",
+    "vllm/maxsim-smem-sm12x",
+}
+
+
 def test_each_bundled_recipe_has_evidence_and_examples_that_pass():
     recipes = PatchSet()
     for engine in recipes.engines:
         for fix in recipes.fixes(engine):
-            assert fix.symptom and fix.cause and fix.evidence and fix.upstream, fix.id
+            assert fix.symptom and fix.cause and fix.evidence, fix.id
+            assert fix.upstream or f"{engine.name}/{fix.id}" in NO_THREAD, fix.id
             assert len({example.state for example in fix.example}) > 1, fix.id
             assert list(failed_examples(engine, fix)) == []
 
