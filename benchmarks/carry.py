@@ -18,7 +18,7 @@ FILES = 160
 # Change it after tuning the carrying code on these cases, so that the figures stay a fair test.
 SEED = 104
 _RIGHT = ("carried", "landed", "refused")
-_WRONG = ("misplaced", "broken", "needless", "false landing")
+_WRONG = ("misplaced", "broken", "not cured", "needless", "false landing")
 
 
 def run(seed: int = SEED) -> None:

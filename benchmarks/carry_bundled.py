@@ -45,6 +45,6 @@ def referee(diff: Diff, target: Target) -> Referee:
         if truth is State.LANDED:
             return "needless"
         cured = by_codemod(target.changed(answer.files)).state in (State.APPLIED, State.LANDED)
-        return "" if cured else "misplaced"
+        return "" if cured else "not cured"
 
     return Referee(f"Bundled fixes, where they are {truth}", fault)

@@ -32,7 +32,7 @@ def parse(data: bytes) -> ast.Module:
 
 @lru_cache(maxsize=16)
 def functions(data: bytes) -> dict[str, Function]:
-    """The functions and methods whose dotted name the file has once."""
+    """Return the functions and methods whose dotted name the file has once."""
 
     def below(node: ast.AST, prefix: str) -> Iterator[tuple[str, Function]]:
         for child in ast.iter_child_nodes(node):
@@ -67,7 +67,7 @@ def flatten(node: ast.AST, guards: tuple[tuple[str, str], ...] = ()) -> Body:
 
 
 def rest_of(data: bytes, name: str) -> list[bytes]:
-    """The file's lines without one function, the module's imports and blank lines."""
+    """Return the file's lines without one function, the module's imports and blank lines."""
     lines = data.splitlines()
     spans = [lines_of(function)] if (function := functions(data).get(name)) else []
     for node in parse(data).body:
@@ -79,7 +79,7 @@ def rest_of(data: bytes, name: str) -> list[bytes]:
 
 
 def undefined(data: bytes, read: Callable[[str], bytes | None]) -> set[str]:
-    """The names that nothing binds, and those imported from a module that lacks them."""
+    """Return the names that nothing binds, and those imported from a module that lacks them."""
     names = set(_unbound(data))
     for node in parse(data).body:
         if isinstance(node, ast.ImportFrom) and node.module and not node.level:
@@ -97,7 +97,7 @@ def undefined(data: bytes, read: Callable[[str], bytes | None]) -> set[str]:
 
 
 def same_edit(base: Body, ours: Body, theirs: Body, result: Body) -> bool:
-    """Whether the same tokens came and went, between the same statements, under the same guards.
+    """Tell whether the same tokens came and went, at the same places and under the same guards.
 
     The landmarks are the statements that all four bodies have once, in one order.
     """
@@ -122,13 +122,13 @@ def same_edit(base: Body, ours: Body, theirs: Body, result: Body) -> bool:
 
 
 def has_subject(base: Body, ours: Body, theirs: Body) -> bool:
-    """Whether each statement that the change removes or rewords is there, if in another form."""
+    """Tell whether each statement that the change removes or rewords is there in some form."""
     heads = {_head(statement.text) for statement in theirs}
     return all(_head(text) in heads for text in _texts(base) - _texts(ours))
 
 
 def has_change(base: Body, ours: Body, theirs: Body) -> bool:
-    """Whether what the change removes is gone, and what it adds is there, if in a later form."""
+    """Tell whether what the change removes is gone, and what it adds is there in some form."""
     old, new, found = _texts(base), _texts(ours), _texts(theirs)
     if any(found[text] > new[text] for text in old - new):
         return False
@@ -171,7 +171,7 @@ def _rewordings(before: Body, after: Body) -> list[object]:
 
 
 def _head(text: str) -> str:
-    """What a statement assigns, calls or tests first."""
+    """Return what a statement assigns, calls or tests first."""
     return re.split(r"[(=]| and | or ", text)[0]
 
 

@@ -3,6 +3,7 @@
 `python -m benchmarks.carry_scale` runs it alone.
 """
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -55,7 +56,16 @@ def costs(files: dict[str, str]) -> list[Cost]:
             ["status", folder / "2.0"],
             ["apply", folder / "2.0"],
         ]
-        return [measure(*SM12X, *command, "--set", folder / "set") for command in commands]
+        return [cpu_cost(*command, "--set", folder / "set") for command in commands]
+
+
+def cpu_cost(*arguments: str | Path) -> Cost:
+    """Return the CPU time and the peak memory of one `sm12x` command."""
+    before = os.times()
+    megabytes = measure(*SM12X, *arguments).megabytes
+    after = os.times()
+    user = after.children_user - before.children_user
+    return Cost(user + after.children_system - before.children_system, megabytes)
 
 
 def run() -> None:

@@ -20,7 +20,7 @@ DISTANCES = (1, 2, 4, 8, 16)
 
 
 def changes(seed: int) -> Iterator[Diff]:
-    """Without end. Each change is as likely as any other, and an odd seed gets other files."""
+    """Yield changes without end, each as likely as any other. An odd seed gets other files."""
     chance, seen = random.Random(seed), set()
     pairs = [
         (engine, old, new)
@@ -43,7 +43,7 @@ def changes(seed: int) -> Iterator[Diff]:
 
 
 def releases(diff: Diff) -> list[str]:
-    """Some before the base, and some after the one that brought the change."""
+    """Return some releases before the base, and some after the one with the change."""
     versions = RELEASES[diff.engine]
     at = versions.index(diff.base)
     wanted = [n for step in DISTANCES for n in (at - step, at + 1 + step)]
@@ -51,8 +51,8 @@ def releases(diff: Diff) -> list[str]:
 
 
 def referee(diff: Diff, target: Target) -> Referee:
-    base, ours = _body(diff, *diff.before.values()), _body(diff, *diff.after.values())
-    homes = {path: _body(diff, target.tree.read(path)) for path in _homes(diff, target)}
+    base, ours = _body(diff.name, *diff.before.values()), _body(diff.name, *diff.after.values())
+    homes = {path: _body(diff.name, target.tree.read(path)) for path in _homes(diff, target)}
     landed = {path for path, body in homes.items() if oracle.has_change(base, ours, body)}
 
     def fault(answer: Answer) -> str:
@@ -61,12 +61,13 @@ def referee(diff: Diff, target: Target) -> Referee:
         for path, after in answer.files.items():
             before = target.tree.read(path) or b""
             try:
-                elsewhere = oracle.rest_of(before, diff.name) != oracle.rest_of(after, diff.name)
+                name = diff.name if homes else _renamed(diff, before, after)
+                elsewhere = oracle.rest_of(before, name) != oracle.rest_of(after, name)
             except SyntaxError:
                 return "broken"
-            if elsewhere or path not in homes:
+            if elsewhere or (homes and path not in homes):
                 return "misplaced"
-            if not oracle.same_edit(base, ours, homes[path], _body(diff, after)):
+            if not oracle.same_edit(base, ours, _body(name, before), _body(name, after)):
                 return "misplaced"
             if _newly_undefined(before, after, target.tree):
                 return "broken"
@@ -86,7 +87,7 @@ def _newly_undefined(before: bytes, after: bytes, tree: Tree) -> set[str]:
 
 
 def _homes(diff: Diff, target: Target) -> list[str]:
-    """The files that have the function, but for namesakes that the base had too."""
+    """Return the files that have the function, but for namesakes that the base had too."""
     (path,) = diff.before
     if diff.name in oracle.functions(target.tree.read(path) or b""):
         return [path]
@@ -101,13 +102,20 @@ def _homes(diff: Diff, target: Target) -> list[str]:
     ]
 
 
-def _body(diff: Diff, data: bytes | None) -> oracle.Body:
-    function = oracle.functions(data or b"").get(diff.name)
+def _renamed(diff: Diff, before: bytes, after: bytes) -> str:
+    """Return the function that a tool has changed in place of a lost one, if the base lacks it."""
+    own = oracle.functions(*diff.before.values())
+    new = (name for name in oracle.functions(before) if name not in own)
+    return next((name for name in new if _body(name, before) != _body(name, after)), diff.name)
+
+
+def _body(name: str, data: bytes | None) -> oracle.Body:
+    function = oracle.functions(data or b"").get(name)
     return oracle.flatten(function) if function else []
 
 
 def _edits(before: bytes, later: bytes) -> list[tuple[str, bytes]]:
-    """Each function with a small change, and the old file with that change and its imports."""
+    """Return each function with a small change, and the old file with it and its imports."""
     old, new = before.splitlines(keepends=True), later.splitlines(keepends=True)
     functions, found = oracle.functions(later), []
     for name, was in oracle.functions(before).items():

@@ -281,6 +281,8 @@ def test_landing_outlasts_unrelated_changes(patch, upstream):
         ("go(rows, cols)\nend()", "if sm != 121:\n    go(rows, cols)\nend()", "go(rows, cols, 1)\nend()", "if sm != 121:\n    go(rows, cols, 1)\nend()"),
         # The block's header has changed altogether.
         ("if rows:\n    n = 4\n    go(n)", "if rows:\n    n = 2\n    go(n)", "if wide(cols):\n    n = 4\n    go(n)", "if wide(cols):\n    n = 2\n    go(n)"),
+        # Upstream has made two arms of the statement.
+        ("n = 4\ngo(n)", "n = 2\ngo(n)", "if rows:\n    n = 4\nelse:\n    n = 8\ngo(n)", None),
         # Comments.
         ("go(\n    a=1,\n    b=2,\n)", "go(\n    # Why.\n    a=3,  # least\n    b=2,\n)", "go(\n    a=1,\n    b=4,\n)", "go(\n    # Why.\n    a=3,  # least\n    b=4,\n)"),
         ("a = 1\n# Old.\nb = 2", "a = 3\n# Old.\n# Ours.\nb = 2", "a = 1\n# Theirs.\nb = 2", "a = 3\n# Theirs.\n# Ours.\nb = 2"),

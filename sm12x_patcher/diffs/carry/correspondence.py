@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from sm12x_patcher.diffs.carry.conditions import Condition, is_opposite
+from sm12x_patcher.diffs.carry.conditions import Condition, can_hold, is_opposite
 from sm12x_patcher.diffs.carry.edits import Run
 from sm12x_patcher.diffs.carry.hardware import mentions_gpu
 from sm12x_patcher.diffs.carry.pairing import Pairs, pair, wording_ratio
@@ -105,7 +105,15 @@ class Correspondence:
                 for other in self._unknown_by_head[node.head]
                 if wording_ratio(node, other, at_least=_SAME_WORDING)
             ]
-        return found[0] if len(found) == 1 else None
+        return found[0] if len(found) == 1 and not self._has_twin_arm(found[0]) else None
+
+    def _has_twin_arm(self, node: Node) -> bool:
+        """Tell whether another arm of the same `if` has a new statement with this one's head."""
+        own = _conditions_around(node)
+        others = map(_conditions_around, self._unknown_by_head[node.head])
+        return not node.children and any(
+            is_opposite(own, other) and can_hold(other, on_sm12x=True) for other in others
+        )
 
     def _may_have_moved(self, block: Node, moved: Node) -> bool:
         """Tell whether `moved` is in the same function as `block`, and for the same GPUs."""
@@ -147,6 +155,10 @@ def _by_key(scope: Node) -> dict[str, list[Node]]:
     for node in scope.walk():
         found[node.key].append(node)
     return found
+
+
+def _conditions_around(node: Node) -> tuple[Condition, ...]:
+    return node.parent.conditions() if node.parent else ()
 
 
 def _owner(node: Node) -> str:
