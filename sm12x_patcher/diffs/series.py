@@ -38,6 +38,8 @@ class Submission:
     originals: Mapping[str, bytes] = field(default_factory=dict)
     # Whether each file is given whole, as added lines, to replace the one on the base.
     whole_files: bool = False
+    # Whether it takes a change out.
+    is_reversed: bool = False
     notices: Sequence[str] = ()
     # Why it cannot be imported.
     problems: Sequence[str] = ()

@@ -201,6 +201,8 @@ class ImportSeries:
         if not touching or not all(fits(file, self.target.tree) for file in files):
             if placed.problems:
                 raise Misfit(placed.problems)
+            if submission.is_reversed:
+                raise Misfit([f"{source}: The base lacks this change: name one that has it."])
             raise Misfit([f"{source}: The base has this change already: name one without it."])
         rivals = [entry for entry in touching if self._is_in_the_way(entry, files, submission)]
         rivals = rivals or touching

@@ -74,7 +74,7 @@ class Engines:
             return [known] if known else []
         tree, records = _open_path(path)
         for record in records:
-            is_wanted = is_archive or any(
+            is_wanted = len(records) == 1 or any(
                 is_listed(one, record.hashes) or has_folder_listed(one, record.hashes)
                 for one in strays
             )

@@ -122,7 +122,7 @@ def _read_files(request: Request) -> list[Submission]:
 
 def _reversed(submission: Submission) -> Submission:
     title = f"Take out: {submission.title}"
-    submission = replace(submission, name=f"undo-{submission.name}", title=title)
+    submission = replace(submission, name=f"undo-{submission.name}", title=title, is_reversed=True)
     files = [file.undoing() for file in reversed(submission.files)]
     return replace(submission, files=files)
 

@@ -103,6 +103,7 @@ print("done")
         ("echo 1 >> toy/tile.py; exit 3", "failed with status 3"),
         ("sed -i.bak s/absent/x/ toy/tile.py", "changed nothing"),
         ("echo 1 >> toy/tile.py; touch sitecustomize.py", "sitecustomize.py outside the package"),
+        ("ln -s nowhere toy/link.py", "is a link"),
         ("echo 'def (' >> toy/tile.py", "would no longer parse"),
     ],
 )

@@ -132,6 +132,7 @@ def test_a_pull_request_is_carried_to_a_base_that_has_moved_on(toy, upstream):
 def test_reverse_takes_a_merged_pull_request_out(toy, upstream):
     base = toy.release("2.0", {"toy/tile.py": SMALL, "toy/limits.py": LIMITS})
     assert "has this change already" in take(toy, upstream, "--base", base).err
+    assert "lacks this change" in take(toy, upstream, "--base", toy.base, "--reverse").err
     assert take(toy, upstream, "--base", base, "--reverse").code == 0
     assert toy.run("apply", base).code == 0
     assert (base / "toy/tile.py").read_text() == TILE and not (base / "toy/limits.py").exists()

@@ -124,7 +124,7 @@ def _run(command: str, copy: Path, import_roots: list[str]) -> None:
 def _stamp(file: Path) -> tuple[int, ...] | None:
     """Return what any write to a file changes. A program cannot set the last of the times."""
     try:
-        status = file.stat()
+        status = file.lstat()
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mode, status.st_mtime_ns, status.st_ctime_ns
