@@ -9,7 +9,7 @@ from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.names import MAX_DEPTH, MISSING, Names
 from sm12x_patcher.analysis.operators import GiveUp, member
 from sm12x_patcher.analysis.relevance import may_ask_gpu
-from sm12x_patcher.analysis.source import Function, Module, line_span
+from sm12x_patcher.analysis.source import Function, Module, line_span, walk
 from sm12x_patcher.analysis.unfollowed import gpu_inputs
 from sm12x_patcher.analysis.values import (
     Closure,
@@ -197,7 +197,7 @@ def splitting_setters(module: Module, field: str) -> list[tuple[ast.stmt, ast.ex
     for holder in module.assigning(field):
         if not singles_out(module.source_of(holder)):
             continue
-        for node in ast.walk(holder):
+        for node in walk(holder):
             if not isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr):
                 continue
             if node.value and any(name.endswith(f".{field}") for name in module.stores(node)):
@@ -208,7 +208,7 @@ def splitting_setters(module: Module, field: str) -> list[tuple[ast.stmt, ast.ex
 
 def _decided_by_split(module: Module, holder: ast.stmt, node: ast.expr) -> bool:
     """Tell whether an expression, or what its variables were given, names one SM12x."""
-    names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    names = {part.id for part in walk(node) if isinstance(part, ast.Name)}
     given = (source for name in names for source in flow.sources(module, holder, name))
     return any(singles_out(ast.unparse(part)) for part in (node, *given))
 

@@ -12,8 +12,9 @@ from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.goals import LocatedSite
 from sm12x_patcher.analysis.mutation import is_reporting
+from sm12x_patcher.analysis.names import parameters_of
 from sm12x_patcher.analysis.scenario import GPUS, OTHER_PLATFORMS, SM12X, Substitute
-from sm12x_patcher.analysis.source import Function, Module, dotted, own_nodes, quoted
+from sm12x_patcher.analysis.source import Function, Module, dotted, own_nodes, quoted, walk
 from sm12x_patcher.analysis.values import Value, both, implies, truth
 from sm12x_patcher.errors import Drift
 
@@ -78,7 +79,7 @@ def _simple_statements(holder: ast.AST) -> list[ast.stmt]:
 
 
 def _read_names(node: ast.AST) -> set[str]:
-    loads = (n for n in ast.walk(node) if isinstance(getattr(n, "ctx", None), ast.Load))
+    loads = (n for n in walk(node) if isinstance(getattr(n, "ctx", None), ast.Load))
     return {name for load in loads if (name := dotted(load))}
 
 
@@ -107,7 +108,8 @@ def _belongs_to_the_fix(
     """Tell whether switching a statement is a part of what the recipe asks for."""
     module = before.module
     is_note = isinstance(statement, ast.Expr) and is_reporting(statement.value)
-    if statement is before.statement or is_note or isinstance(statement, ast.Pass):
+    is_landmark = statement is before.statement or statement in walk(before.match.node)
+    if is_landmark or is_note or isinstance(statement, ast.Pass):
         return True
     around_landmark = dict(flow.conditions(module, before.subject))
     around = list(flow.conditions(module, statement))
@@ -255,10 +257,11 @@ def _has_effect(
     if not isinstance(statement, ast.Assign) or not isinstance(statement.targets[0], ast.Name):
         return True
     name = statement.targets[0].id
-    new_nodes = {node for head in added for node in ast.walk(head)}
+    new_nodes = {node for head in added for node in walk(head)}
     holder = module.function_of(statement) or module.tree
-    uses = [n for n in ast.walk(holder) if isinstance(n, ast.Name) and n.id == name]
-    if new_nodes.issuperset(uses):
+    uses = [n for n in walk(holder) if isinstance(n, ast.Name) and n.id == name]
+    is_parameter = isinstance(holder, Function) and name in parameters_of(holder)
+    if new_nodes.issuperset(uses) and not is_parameter and name not in module.rebound:
         return False
     return bool(frame.value(statement.value) != frame.lookup(name, statement.value))
 

@@ -14,7 +14,7 @@ from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.attributes import Attributes
 from sm12x_patcher.analysis.names import MAX_DEPTH, parameters_of, with_origin
 from sm12x_patcher.analysis.operators import GiveUp, Native, attempt, items_of, operate, subscript
-from sm12x_patcher.analysis.source import Function, dotted, own_nodes
+from sm12x_patcher.analysis.source import Function, dotted, own_nodes, walk
 from sm12x_patcher.analysis.unfollowed import gpu_inputs
 from sm12x_patcher.analysis.values import (
     Closure,
@@ -159,9 +159,9 @@ class Frame(Attributes):
         if not (self.module and is_simple and isinstance(loop.target, ast.Name)):
             return self._other(node)
         items = items_of(self.value(loop.iter))
-        if items is None or any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
+        if items is None or any(isinstance(part, ast.NamedExpr) for part in walk(node)):
             return self._other(node)
-        names = (part for part in ast.walk(node.elt) if isinstance(part, ast.Name))
+        names = (part for part in walk(node.elt) if isinstance(part, ast.Name))
         outer = {name.id: Lazy(partial(self.value, name)) for name in names}
         anchor = self.anchor or (self.module.statement_of(node), False)
         scopes = (outer | {loop.target.id: item} for item in items)
@@ -322,7 +322,7 @@ class Frame(Attributes):
 def _code_and_parts(node: ast.expr) -> tuple[str, list[ast.expr]]:
     """Return an expression's code, and the names, attributes and calls inside it."""
     kinds = ast.Name | ast.Attribute | ast.Call
-    parts = [part for part in ast.walk(node) if isinstance(part, kinds) and part is not node]
+    parts = [part for part in walk(node) if isinstance(part, kinds) and part is not node]
     return f"({ast.unparse(node)})", list(parts)
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import Protocol
 
 from sm12x_patcher.analysis.scenario import GpuScenario
-from sm12x_patcher.analysis.source import Function, Module, dotted
+from sm12x_patcher.analysis.source import Function, Module, children, dotted, walk
 from sm12x_patcher.analysis.values import Value, both, if_else, is_known, negate, suspects
 
 Later = Callable[[], Value]
@@ -200,8 +200,8 @@ def _may_leave(node: ast.AST, in_loop: bool = False) -> bool:
         return True
     # A `break` in a loop's `else` belongs to the loop around it.
     body = node.body if isinstance(node, Loop) else ()
-    children = ast.iter_child_nodes(node)
-    return any(_may_leave(child, in_loop or child in body) for child in children)
+    inner = (child for child in children(node) if not isinstance(child, ast.expr))
+    return any(_may_leave(child, in_loop or child in body) for child in inner)
 
 
 def _arms(
@@ -228,7 +228,7 @@ def _passes_errors_on(item: ast.withitem) -> bool:
 
 
 def _has_raise(statement: ast.stmt) -> bool:
-    return any(isinstance(node, ast.Raise | ast.Assert) for node in ast.walk(statement))
+    return any(isinstance(node, ast.Raise | ast.Assert) for node in walk(statement))
 
 
 def header_of(statement: ast.stmt) -> list[ast.AST]:
@@ -270,9 +270,22 @@ def value_after(
     )
 
 
-def sources(module: Module, holder: ast.AST, name: str) -> Iterator[ast.expr]:
-    """Yield the expressions that statements in `holder` put into `name`, and the tests of flags."""
-    for node in ast.walk(holder):
+@lru_cache(maxsize=1 << 12)
+def sources(module: Module, holder: ast.AST, name: str) -> tuple[ast.expr, ...]:
+    """Return the expressions that statements in `holder` put into `name`, and a flag's tests."""
+    return tuple(_sources(module, holder, name))
+
+
+def _setting(module: Module, holder: ast.AST, name: str) -> Iterator[ast.AST]:
+    """Yield the nodes below `holder`, passing over the statements that do not mention `name`."""
+    yield holder
+    for child in children(holder):
+        if not isinstance(child, ast.stmt) or module.mentions(child, name):
+            yield from _setting(module, child, name)
+
+
+def _sources(module: Module, holder: ast.AST, name: str) -> Iterator[ast.expr]:
+    for node in _setting(module, holder, name):
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr):
             if node.value and name in module.stores(node):
                 yield node.value

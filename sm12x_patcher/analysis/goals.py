@@ -12,7 +12,7 @@ from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.operators import Native
 from sm12x_patcher.analysis.patterns import Match, find_all
 from sm12x_patcher.analysis.scenario import GPUS, OTHER_PLATFORMS, GpuScenario, Substitutes
-from sm12x_patcher.analysis.source import Module, Project, line_of, line_span
+from sm12x_patcher.analysis.source import Module, Project, line_of, line_span, walk
 from sm12x_patcher.analysis.values import Lazy, Value, both, code_of, either, is_known, lift, truth
 from sm12x_patcher.patchsets.engine import Gates
 from sm12x_patcher.patchsets.fix import Site
@@ -56,7 +56,7 @@ class LocatedSite:
 
     def asks(self, *words: str) -> bool:
         """Tell whether the site's question uses one of the words."""
-        nodes = ast.walk(parse_expression(self.question))
+        nodes = walk(parse_expression(self.question))
         return any(isinstance(node, ast.Name) and node.id in words for node in nodes)
 
     @property
@@ -185,7 +185,7 @@ def _names_matching(module: Module, holder: ast.AST, wanted: re.Pattern[str]) ->
     for member in (*getattr(holder, "bases", ()), *members):
         words = set(re.findall(r"\w+", module.source_of(member)))
         if matching := set(filter(wanted.search, words)):
-            for node in ast.walk(member):
+            for node in walk(member):
                 if (getattr(node, "id", None) or getattr(node, "attr", None)) in matching:
                     found.append(node)
     return found

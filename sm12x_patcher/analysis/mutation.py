@@ -4,7 +4,7 @@ import ast
 import re
 from functools import lru_cache
 
-from sm12x_patcher.analysis.source import Function, Module, dotted
+from sm12x_patcher.analysis.source import Function, Module, dotted, walk
 
 _READING_FUNCTIONS = {
     *("all", "any", "bool", "dict", "enumerate", "frozenset", "isinstance", "len", "list", "map"),
@@ -79,7 +79,7 @@ def uses_of(module: Module, function: Function | None, name: str) -> list[ast.ex
     return [
         node
         for holder in holders
-        for node in ast.walk(holder)
+        for node in walk(holder)
         if isinstance(node, kind) and getattr(node, field) == word
         if isinstance(node.ctx, ast.Load)
     ]
@@ -94,7 +94,7 @@ def rebinding_functions(module: Module, name: str) -> list[Function]:
     """Return the functions that declare `name` as `global` or `nonlocal`, and assign it."""
     found = []
     for holder in (h for h in module.definitions_with(name) if _declares(module, h)):
-        for node in ast.walk(holder):
+        for node in walk(holder):
             if isinstance(node, ast.Global | ast.Nonlocal) and name in node.names:
                 function = module.function_of(node)
                 if function and any(module.sets(s, name) for s in function.body):

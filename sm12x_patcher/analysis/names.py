@@ -15,7 +15,7 @@ from sm12x_patcher.analysis.flow import Later
 from sm12x_patcher.analysis.mutation import only_reads, rebinding_functions, uses_of
 from sm12x_patcher.analysis.operators import BUILTINS, Native, operate, subscript
 from sm12x_patcher.analysis.scenario import GpuScenario, entry_for
-from sm12x_patcher.analysis.source import Function, Module, dotted, origin_of, own_nodes
+from sm12x_patcher.analysis.source import Function, Module, dotted, origin_of, own_nodes, walk
 from sm12x_patcher.analysis.source import imported_names as imported_names
 from sm12x_patcher.analysis.unfollowed import gpu_inputs, stops
 from sm12x_patcher.analysis.values import (
@@ -498,7 +498,7 @@ def _tests_and_digest(*nodes: ast.AST) -> tuple[list[ast.expr], str]:
     """Return the expressions that steer some statements, and a checksum of the first statement."""
     tests = [
         part
-        for inner in chain.from_iterable(map(ast.walk, nodes))
+        for inner in chain.from_iterable(map(walk, nodes))
         for field in ("test", "subject", "guard", "iter")
         if (part := getattr(inner, field, None))
     ]
@@ -519,7 +519,7 @@ def is_local(module: Module, function: Function, name: str) -> bool:
         isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
         for statement in function.body
         if module.sets(statement, name)
-        for node in ast.walk(statement)
+        for node in walk(statement)
     )
 
 
@@ -548,7 +548,7 @@ def _inline_binders(statement: ast.stmt) -> list[ast.AST]:
     """Return the `:=`, lambdas and comprehensions of a statement, outside its blocks."""
     heads = (c for c in ast.iter_child_nodes(statement) if isinstance(c, ast.expr | ast.withitem))
     kinds = ast.NamedExpr | ast.Lambda | ast.comprehension
-    return [node for head in heads for node in ast.walk(head) if isinstance(node, kinds)]
+    return [node for head in heads for node in walk(head) if isinstance(node, kinds)]
 
 
 def _only_walrus(statement: ast.stmt, name: str) -> ast.NamedExpr | None:
@@ -576,7 +576,7 @@ def _binder_in_statement(
             assert isinstance(binder, ast.NamedExpr)
             # In `x if (x := ...) else y` the later text runs first.
             is_earlier = (binder.lineno, binder.col_offset) < (use.lineno, use.col_offset)
-            is_test = any(binder in ast.walk(n.test) for n in around if isinstance(n, ast.IfExp))
+            is_test = any(binder in walk(n.test) for n in around if isinstance(n, ast.IfExp))
             binds = binder.target.id == name and binder not in around and (is_earlier or is_test)
         if binds:
             return binder

@@ -13,7 +13,7 @@ from sm12x_patcher.analysis.goals import LocatedSite, holes_of, is_elif
 from sm12x_patcher.analysis.names import imported_names, parameters_of
 from sm12x_patcher.analysis.patterns import find_all, match
 from sm12x_patcher.analysis.scenario import GPUS, SM12X, Substitute
-from sm12x_patcher.analysis.source import Function
+from sm12x_patcher.analysis.source import Function, walk
 from sm12x_patcher.analysis.values import Lazy, Value, truth
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.patchsets.engine import Spelling
@@ -101,7 +101,7 @@ def _consulted(spot: LocatedSite) -> list[ast.expr]:
             return False
         # Editing a variable's value changes every gate that uses it.
         names = module.stores(statement) if not isinstance(statement, ast.If) else frozenset()
-        uses = (n for n in ast.walk(function) if isinstance(n, ast.Name) and n.id in names)
+        uses = (n for n in walk(function) if isinstance(n, ast.Name) and n.id in names)
         return spot.site.shared or all(n in seen for n in uses if isinstance(n.ctx, ast.Load))
 
     return [node for node in seen if editable(node)]
@@ -224,7 +224,7 @@ def _unguardings(spot: LocatedSite) -> Iterator[tuple[Proposal, dict[ast.AST, Su
         if not isinstance(guard, ast.If) or guard.orelse or is_elif(spot.module, guard):
             continue
         # Only a guard that is about the platform and nothing else.
-        mixed = any(isinstance(part, ast.Compare | ast.And) for part in ast.walk(node))
+        mixed = any(isinstance(part, ast.Compare | ast.And) for part in walk(node))
         if not mixed and all(frame.value(node) is False for frame in frames):
             yield Proposal("unguard", guard), {node: lambda frame, real: True}
 
@@ -269,11 +269,11 @@ def _missing_names(spot: LocatedSite, proposal: Proposal) -> set[str]:
         if isinstance(function, Function):
             known.update(parameters_of(function))
             known.update(*(module.stores(s) for s in function.body if s.lineno <= statement.lineno))
-    for node in ast.walk(code):
+    for node in walk(code):
         if isinstance(node, ast.arg):
             known.add(node.arg)
         elif isinstance(node, ast.stmt | ast.comprehension):
             known.update(module.stores(getattr(node, "target", node)))
-    used = {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
+    used = {node.id for node in walk(code) if isinstance(node, ast.Name)}
     others = (name for name in used - known if not name.startswith(HOLE))
     return {name for name in others if not any(module.sets(s, name) for s in module.tree.body)}

@@ -11,12 +11,14 @@ from functools import lru_cache
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.scenario import GpuScenario
-from sm12x_patcher.analysis.source import Function, Module, dotted, imported_names, own_nodes
+from sm12x_patcher.analysis.source import Function, Module, dotted, imported_names, own_nodes, walk
 from sm12x_patcher.analysis.values import names_gpu_model
 
 # How many functions and constants deep a name is followed.
 MAX_HOPS = 3
 _CALLED = re.compile(r"(?<![\w.])(?:self\.|cls\.)?([A-Za-z_]\w*)\(|\b(_?[A-Z][A-Z_\d]+)\b")
+_LOCAL_IMPORT = re.compile(r"from ([\w.]+) import (\w+)")
+_DECIDING = ast.If | ast.While | ast.For | ast.Match | Function | ast.Import | ast.ImportFrom
 _COMMENT_OR_DOCSTRING = re.compile(r'#.*|"""[\s\S]*?"""')
 
 
@@ -43,12 +45,14 @@ def _definition_asks(machine: GpuScenario, module: Module, node: ast.AST, hops: 
     text = _COMMENT_OR_DOCSTRING.sub("", module.source_of(node))
     if any(_is_gpu_word(machine, word) for word in set(re.findall(r"\w+", text))):
         return True
+    if any(_imported_asks(machine, ".".join(i), hops + 1) for i in _LOCAL_IMPORT.findall(text)):
+        return True
     used = dict.fromkeys(called or constant for called, constant in _CALLED.findall(text))
     return any(_name_asks(machine, module, name, hops + 1) for name in used)
 
 
 def _expression_asks(machine: GpuScenario, module: Module, node: ast.AST, hops: int) -> bool:
-    parts = list(ast.walk(node))
+    parts = list(walk(node))
     for part in parts:
         word = getattr(part, "id", None) or getattr(part, "attr", None)
         if isinstance(part, ast.Constant) and isinstance(part.value, str | int):
@@ -58,8 +62,12 @@ def _expression_asks(machine: GpuScenario, module: Module, node: ast.AST, hops: 
     function = module.function_of(node)
     for name in dict.fromkeys(filter(None, map(dotted, parts))):
         local = _deciding(module, function, name) if function else []
-        if any(may_ask_gpu(machine, module, source, hops) for source in local):
-            return True
+        for source in local:
+            if isinstance(source, ast.Import | ast.ImportFrom):
+                if _imported_asks(machine, imported_names(module, source)[name], hops):
+                    return True
+            elif may_ask_gpu(machine, module, source, hops):
+                return True
         if not local and _name_asks(machine, module, name, hops):
             return True
     return False
@@ -72,8 +80,7 @@ def _deciding(module: Module, function: Function, name: str) -> list[ast.AST]:
     for statement in (s for s in function.body if module.sets(s, name)):
         found += flow.sources(module, statement, name)
         for node in (statement, *own_nodes(statement)):
-            steers = isinstance(node, ast.If | ast.While | ast.For | ast.Match | Function)
-            if steers and isinstance(node, ast.stmt) and module.sets(node, name):
+            if isinstance(node, _DECIDING) and module.sets(node, name):
                 fields = (getattr(node, field, None) for field in ("test", "iter", "subject"))
                 found.append(next(filter(None, fields), node))
     outer = module.function_of(function)
@@ -107,7 +114,7 @@ def _imported_asks(machine: GpuScenario, qualified: str, hops: int) -> bool:
     if _is_gpu_word(machine, name):
         return True
     # Each further file costs a read, which is slow for a remote wheel.
-    source = machine.project.importable(owner) if owner and hops <= 1 else None
+    source = machine.project.importable(owner) if owner and owner[0] != "." and hops <= 1 else None
     return source is not None and _name_asks(machine, source, name, hops + 1)
 
 

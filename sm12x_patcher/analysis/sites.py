@@ -86,7 +86,7 @@ def judge(spot: LocatedSite, marked: bool) -> SiteResult:
     else:
         _check_broken(spot, answers)
     _check_given(spot, answers)
-    _check_question(spot)
+    _check_question(spot, answers)
     if fixed:
         check_overrides_elsewhere(spot)
     proposal = None if fixed else _find_edit(spot, answers)
@@ -162,7 +162,7 @@ def _last_word(key: str) -> str:
     return words[-1] if words else ""
 
 
-def _check_question(spot: LocatedSite) -> None:
+def _check_question(spot: LocatedSite, answers: Answers) -> None:
     """Raise `Drift` if the question of `admit` or `exclude` cannot be evaluated on SM12x.
 
     It may depend on run-time settings by way of the source's own tests, but not by itself.
@@ -171,7 +171,9 @@ def _check_question(spot: LocatedSite) -> None:
     if not question:
         return
     node = parse_expression(question)
-    for frames in zip(*map(spot.frames, GPUS), strict=True):
+    for index, frames in enumerate(zip(*map(spot.frames, GPUS), strict=True)):
+        if all(is_known(answers[sm][index]) for sm in SM12X):
+            continue
         askers = {frame.machine.sm: spot.asker(frame) for frame in frames}
         values = {sm: asker.value(node) for sm, asker in askers.items()}
         for sm in SM12X:

@@ -166,9 +166,9 @@ class Module:
         # A node without a line, such as a list of parameters, can be anywhere.
         line = getattr(wanted, "lineno", None)
         if holder not in self._spans:
-            children = list(ast.iter_child_nodes(holder))
-            self._parents.update(dict.fromkeys(children, holder))
-            self._spans[holder] = [(child, *line_span(child)) for child in children]
+            members = children(holder)
+            self._parents.update(dict.fromkeys(members, holder))
+            self._spans[holder] = [(child, *line_span(child)) for child in members]
         for child, first, last in self._spans[holder]:
             if line and not first <= line <= last:
                 continue
@@ -177,7 +177,7 @@ class Module:
             elif wanted not in self._parents:
                 waiting = [child]
                 for outer in waiting:
-                    for inner in ast.iter_child_nodes(outer):
+                    for inner in children(outer):
                         self._parents[inner] = outer
                         waiting.append(inner)
 
@@ -256,13 +256,35 @@ def dotted(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
-    """Yield the nodes below `root`, but not the insides of the functions and classes there."""
-    waiting = list(ast.iter_child_nodes(root))
-    for node in waiting:
-        yield node
-        if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
-            waiting.extend(ast.iter_child_nodes(node))
+def children(node: ast.AST) -> list[ast.AST]:
+    """Return the nodes directly below `node`, without `Load` or `Store`."""
+    found = []
+    for field in node._fields:
+        child = getattr(node, field, None)
+        if type(child) is list:
+            found += [item for item in child if isinstance(item, ast.AST)]
+        elif isinstance(child, ast.AST) and field not in ("ctx", "op"):
+            found.append(child)
+    return found
+
+
+@lru_cache(maxsize=1 << 14)
+def walk(root: ast.AST) -> list[ast.AST]:
+    """Return `root` and all nodes below it. The same code is walked often, so it is cached."""
+    nodes = [root]
+    for node in nodes:
+        nodes += children(node)
+    return nodes
+
+
+@lru_cache(maxsize=1 << 13)
+def own_nodes(root: ast.AST) -> list[ast.AST]:
+    """Return the nodes below `root`, but not the insides of the functions and classes there."""
+    nodes = children(root)
+    for node in nodes:
+        if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+            nodes += children(node)
+    return nodes
 
 
 def imported_names(module: Module, statement: ast.Import | ast.ImportFrom) -> dict[str, str]:
@@ -294,8 +316,8 @@ def _at_lines(block: list[ast.stmt], lines: list[int]) -> Iterator[ast.stmt]:
 
 
 def _definitions(holder: ast.AST, prefix: str) -> Iterator[tuple[str, ast.stmt]]:
-    for node in ast.iter_child_nodes(holder):
-        if isinstance(node, Function | ast.ClassDef):
+    for node in children(holder):
+        if isinstance(node, _DEFINITIONS):
             yield prefix + node.name, node
             if isinstance(node, ast.ClassDef):
                 yield from _definitions(node, f"{prefix}{node.name}.")
@@ -348,8 +370,9 @@ def _stores(node: ast.AST) -> Iterator[str]:
             return
         case ast.Lambda() | ast.AnnAssign(value=None):
             return
-    for child in ast.iter_child_nodes(node):
-        yield from _stores(child)
+    for child in children(node):
+        if not isinstance(child, ast.Constant):
+            yield from _stores(child)
 
 
 # An edit changes one file, so the next look at the tree finds the others parsed already.
@@ -366,6 +389,7 @@ class Project:
         self.asks_gpu: dict[Hashable, bool] = {}
         # The values of modules' names that are the same on every GPU.
         self.common: dict[Hashable, Any] = {}
+        self._searches: dict[tuple[str, ...], list[str]] = {}
         self._has_module: dict[str, bool] = {}
 
     def module(self, path: str) -> Module | None:
@@ -376,6 +400,19 @@ class Project:
 
     def _parsed(self, path: str, data: bytes) -> Module:
         return _parse(path, data, lazy=True)
+
+    def defines_elsewhere(self, module: Module, name: str) -> bool:
+        """Tell from the text whether another file of a module's package may define a member."""
+        forms = (f"def {name}(", f"{name} = ", f'"{name}",', f"'{name}',")
+        return any(path != module.path for path in self._search(module, forms))
+
+    def _search(self, module: Module, tokens: Sequence[str]) -> list[str]:
+        """Return the Python files of a module's package that hold one of the tokens."""
+        package = module.path.partition("/")[0]
+        key = package, *tokens
+        if key not in self._searches:
+            self._searches[key] = self.tree.search(tokens, package, (".py",))
+        return self._searches[key]
 
     def overrides(
         self, module: Module, holder: ast.ClassDef, name: str, everywhere: bool
@@ -392,7 +429,15 @@ class Project:
             searched, waiting = waiting, []
             paths = [module.path]
             if everywhere:
-                paths = self.tree.search(searched, module.path.partition("/")[0], (".py",))
+                names = "|".join(searched).encode()
+                may_extend = re.compile(
+                    rb"(class \w+\([^)]*|setattr\()(%s)|(%s)\.%s *=" % (names, names, name.encode())
+                )
+                paths = [
+                    p
+                    for p in self._search(module, searched)
+                    if may_extend.search(self.tree.read(p) or b"")
+                ]
             for other in filter(None, map(self.module, paths)):
                 for base in searched:
                     for subclass in other.subclasses.get(base, ()):

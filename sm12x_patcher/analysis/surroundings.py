@@ -16,7 +16,7 @@ from sm12x_patcher.analysis.goals import LocatedSite
 from sm12x_patcher.analysis.mutation import only_reads, uses_of
 from sm12x_patcher.analysis.names import is_local
 from sm12x_patcher.analysis.scenario import GPUS, SM12X
-from sm12x_patcher.analysis.source import Function, Module, dotted, line_of, own_nodes, quoted
+from sm12x_patcher.analysis.source import Function, Module, dotted, line_of, own_nodes, quoted, walk
 from sm12x_patcher.analysis.unfollowed import RoughReader, gpu_inputs, stops
 from sm12x_patcher.analysis.values import (
     Closure,
@@ -51,6 +51,8 @@ def check_overrides_elsewhere(spot: LocatedSite) -> None:
     """Raise `Drift` if another file replaces a method that the answer rests on."""
     followed = {m for sm in GPUS for f in spot.frames(sm) for m in f.machine.followed_methods}
     for module, holder, name in sorted(followed, key=lambda method: method[2]):
+        if not spot.project.defines_elsewhere(module, name):
+            continue
         for other, node in spot.project.overrides(module, holder, name, everywhere=True):
             if other is not module:
                 reason = f"the gate rests on `{holder.name}.{name}`, which a subclass replaces"
@@ -88,17 +90,13 @@ def _check_earlier_calls(spot: LocatedSite, claims_landed: bool) -> None:
         code = getattr(spot.module.function_of(spot.match.node), "body", code)
     like = spot.site.like
     for frames in zip(*map(spot.frames, (120, 121, like)), strict=True):
-        found: list[dict[ast.expr, list[Value]]] = [{}, {}, {}]
-        for conditions, frame in zip(found, frames, strict=True):
-            for node, condition in stops(frame, code):
-                if condition is not False:
-                    conditions.setdefault(node, []).append(condition)
-        on_120, on_121, on_model = found
+        found = {frame: _stops_by_node(frame, code) for frame in dict.fromkeys(frames)}
+        on_120, on_121, on_model = (found[frame] for frame in frames)
         for node in (*on_120, *on_121):
             ours = on_120.get(node, [])
             if ours != on_121.get(node):
                 raise _drift(spot, "{} runs first, and may raise on one SM12x only", node)
-            if True in ours and not spot.site.exclude:
+            if True in ours:
                 raise _drift(spot, "{} runs first, and raises on SM12x", node)
             if ours != on_model.get(node) and not spot.site.exclude:
                 raise _drift(
@@ -107,6 +105,14 @@ def _check_earlier_calls(spot: LocatedSite, claims_landed: bool) -> None:
             terms = list(filter(names_gpu_model, suspects(tuple(ours))))
             if claims_landed and terms:
                 raise _drift(spot, f"{{}} runs first, and may raise, by `{terms[0][:80]}`", node)
+
+
+def _stops_by_node(frame: Frame, code: list[ast.AST]) -> dict[ast.expr, list[Value]]:
+    conditions: dict[ast.expr, list[Value]] = {}
+    for node, condition in stops(frame, code):
+        if condition is not False:
+            conditions.setdefault(node, []).append(condition)
+    return conditions
 
 
 def _check_definitions(spot: LocatedSite) -> None:
@@ -122,7 +128,8 @@ def _check_definitions(spot: LocatedSite) -> None:
         if isinstance(holder, ast.Lambda):
             continue
         for decorator in holder.decorator_list:
-            if not _is_neutral(spot, decorator):
+            holds_landmark = spot.match.node in walk(decorator)
+            if not holds_landmark and not _is_neutral(spot, decorator):
                 raise _drift(spot, "the decorator {} may choose other code by GPU", decorator)
         for replacement in _replacements(spot, holder):
             tests = [test for test, _ in flow.conditions(module, replacement)]
@@ -152,14 +159,14 @@ def _uses_of_inner_function(module: Module, holder: ast.AST) -> list[ast.expr]:
 def _is_neutral(spot: LocatedSite, decorator: ast.expr) -> bool:
     """Tell whether a decorator can be read, or is well known, and never looks at the GPU."""
     named = decorator.func if isinstance(decorator, ast.Call) else decorator
+    if (dotted(named) or "").partition(".")[0] in _NEUTRAL_PACKAGES:
+        return not _reads_gpu(spot, [decorator])
     frame = spot.frames(120)[0]
     found = frame.value(named)
     # Such as `register.route`, where `register` is an object of the tree.
     owner = frame.value(named.value) if isinstance(named, ast.Attribute) else None
     is_readable = any(isinstance(v, Closure) or getattr(v, "origin", None) for v in (found, owner))
-    # An engine may import `triton` by way of a module of its own.
-    names = (found.code if isinstance(found, Unknown) else "", dotted(named) or "")
-    is_familiar = any(name.partition(".")[0] in _NEUTRAL_PACKAGES for name in names)
+    is_familiar = isinstance(found, Unknown) and found.code.partition(".")[0] in _NEUTRAL_PACKAGES
     return (is_readable or is_familiar) and not _reads_gpu(spot, [decorator])
 
 
@@ -288,7 +295,8 @@ def _check_later_changes(spot: LocatedSite) -> None:
         for change in candidates:
             if not _may_change(module, change, name, keys):
                 continue
-            if is_about_value:
+            is_near = module.function_of(change) is module.function_of(statement)
+            if holds_value or (is_about_value and is_near):
                 frames = (frame for sm in SM12X for frame in spot.frames(sm))
                 is_harmless = all(flow.reached(f, module, change) is False for f in frames)
             else:
@@ -354,13 +362,13 @@ def _statements_after(module: Module, statement: ast.stmt) -> Iterator[ast.stmt]
 
 def _simple(holder: ast.stmt) -> Iterable[ast.stmt]:
     """Return the statements in `holder`, itself included, except each `if` and definition."""
-    found = (node for node in ast.walk(holder) if isinstance(node, ast.stmt))
+    found = (node for node in walk(holder) if isinstance(node, ast.stmt))
     return [s for s in found if not hasattr(s, "body") or _binds_in_header(s)]
 
 
 def _binds_in_header(statement: ast.stmt) -> bool:
     header = (*flow.header_of(statement), getattr(statement, "target", ast.Pass()))
-    return any(isinstance(getattr(n, "ctx", None), ast.Store) for h in header for n in ast.walk(h))
+    return any(isinstance(getattr(n, "ctx", None), ast.Store) for h in header for n in walk(h))
 
 
 def _touches_other_keys_only(statement: ast.stmt, name: str, keys: set[object]) -> bool:
@@ -374,7 +382,7 @@ def _touches_other_keys_only(statement: ast.stmt, name: str, keys: set[object]) 
 
 def _hands_on(module: Module, statement: ast.stmt, name: str) -> bool:
     """Tell whether a statement lets a dictionary be changed, or copied with other entries."""
-    for node in ast.walk(statement):
+    for node in walk(statement):
         if isinstance(node, ast.Name | ast.Attribute) and dotted(node) == name:
             outer = module.parent(node)
             if isinstance(outer, ast.Return):

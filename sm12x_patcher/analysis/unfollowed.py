@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.mutation import is_reporting
+from sm12x_patcher.analysis.operators import BUILTINS
 from sm12x_patcher.analysis.relevance import may_ask_gpu
-from sm12x_patcher.analysis.source import Function, Module, dotted, line_of, own_nodes
+from sm12x_patcher.analysis.source import Function, Module, dotted, line_of, own_nodes, walk
 from sm12x_patcher.analysis.values import (
     Closure,
     TooComplex,
@@ -55,6 +56,14 @@ class RoughReader:
         self.maybe_changed = frame.maybe_changed
 
     def value(self, node: ast.expr) -> Value:
+        try:
+            return self._value(node)
+        except TooComplex:
+            # Alike on SM120 and SM121, unless its own text names one of them.
+            sm = self.machine.gpu_fact("sm") if singles_out(ast.unparse(node)) else ""
+            return Unknown(f"tangled_{node.lineno}_{sm}", suspect=True)
+
+    def _value(self, node: ast.expr) -> Value:
         assert self._frame.module is not None
         if isinstance(node, ast.Constant):
             return node.value
@@ -66,15 +75,10 @@ class RoughReader:
             return reduce(
                 both if isinstance(node.op, ast.And) else either, map(self.value, node.values)
             )
-        try:
-            return self._frame.value(node)
-        except TooComplex:
-            # Alike on SM120 and SM121, unless its own text names one of them.
-            sm = self.machine.gpu_fact("sm") if singles_out(ast.unparse(node)) else ""
-            return Unknown(f"tangled_{node.lineno}_{sm}", suspect=True)
+        return self._frame.value(node)
 
     def unfollowed(self, kind: str, node: ast.AST, *more: ast.AST) -> Value:
-        parts = (inner for root in (node, *more) for inner in ast.walk(root))
+        parts = (inner for root in (node, *more) for inner in walk(root))
         tests = (test for part in parts if (test := getattr(part, "test", None)))
         from_gpu = tuple(gpu_inputs(self._frame, tests, MAX_CALLS))
         return self._frame.give_up(f"{kind}_{line_of(node)}", from_gpu=from_gpu)
@@ -93,7 +97,7 @@ def gpu_inputs(frame: "Names", nodes: Iterable[ast.AST], depth: int = 0) -> Iter
             yield value
         if depth >= MAX_CALLS:
             continue
-        callees = (n.func for n in ast.walk(expression) if isinstance(n, ast.Call))
+        callees = (n.func for n in walk(expression) if isinstance(n, ast.Call))
         for callee in (value, *map(frame.value, filter(relevant, callees))):
             if isinstance(callee, Closure) and callee.module:
                 home, definition = callee.module, callee.node
@@ -127,7 +131,12 @@ def stops(frame: "Names", nodes: Iterable[ast.AST], depth: int = 0) -> Iterator[
     for root in nodes:
         for node in _may_raise(root):
             for condition in _raises_when(frame, node, depth):
-                yield Stop(node, both(flow.reached(RoughReader(frame), module, node), condition))
+                reader = RoughReader(frame)
+                runs = flow.reached(reader, module, node)
+                # At the top, an exit before the call is an exit before the landmark too.
+                if depth == 0 and runs is not False:
+                    runs = flow.tests_hold(reader, module, node)
+                yield Stop(node, both(runs, condition))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -148,6 +157,8 @@ def _raises_when(frame: "Names", node: ast.Call | ast.Subscript, depth: int) -> 
             if on_gpu and is_known(key) and not is_known(item := frame.value(node)):
                 yield item
         return
+    if dotted(node.func) in BUILTINS:
+        return
     is_statement = isinstance(module.parent(node), ast.Expr)
     arguments = (*node.args, *(keyword.value for keyword in node.keywords))
     is_given_gpu = any(map(relevant, arguments))
@@ -155,7 +166,7 @@ def _raises_when(frame: "Names", node: ast.Call | ast.Subscript, depth: int) -> 
     is_guarded = is_statement and _follows_gpu_test(frame, module, node)
     if not (is_given_gpu or is_guarded or relevant(node.func)):
         return
-    for callee in leaves(frame.value(node.func)):
+    for callee in leaves(RoughReader(frame, every_test=True).value(node.func)):
         if isinstance(callee, Closure):
             if depth < MAX_CALLS:
                 yield from _function_raises_when(frame, node, callee, depth, is_given_gpu)

@@ -16,7 +16,18 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import MemoryTree
-from tests.analysis.programs import FLAGS, PRELUDE, Writer, behaviour, loaded
+from tests.analysis.programs import (
+    FLAGS,
+    OVERRULINGS,
+    PRELUDE,
+    Writer,
+    behaviour,
+    layer,
+    loaded,
+    overruled,
+    traces,
+    with_neighbours,
+)
 
 PATH = "toy/gate.py"
 ENGINE = """
@@ -47,8 +58,9 @@ def planner(root, goal):
     (folder / "gate.toml").write_text(RECIPE + goal)
     recipes = PatchSet(root)
 
-    def planned(text):
-        target = Target(recipes.engine("toy"), MemoryTree({PATH: text.encode()}))
+    def planned(text, other=""):
+        files = {PATH: text.encode(), "toy/other.py": other.encode()}
+        target = Target(recipes.engine("toy"), MemoryTree(files))
         return plan(target, recipes, edit=True).fixes[0]
 
     return planned
@@ -70,6 +82,110 @@ def test_the_evaluator_agrees_with_python():
     assert answered[True] > 0.9 * answered.total()
 
 
+def fault(planned, goal, text):
+    """Return a program's state, and what CPython shows to be wrong with it, if anything."""
+    entry, before = planned(text), behaviour(text)
+    if entry.state == "landed" and not GOALS[goal](before):
+        return entry.state, "the goal is not met"
+    if entry.state == "needed":
+        after = behaviour(entry.changes[PATH].after.decode())
+        if not GOALS[goal](after):
+            return entry.state, "the edit misses the goal"
+        kept = [sm for sm in GPUS if sm not in SM12X or (sm == 120 and not goal)]
+        if any(after[sm] != before[sm] for sm in kept):
+            return entry.state, "the edit changes another GPU"
+    return entry.state, None
+
+
+@pytest.mark.parametrize("goal", GOALS)
+@pytest.mark.parametrize(
+    "seeds", [range(3), pytest.param(range(3, 80), marks=pytest.mark.exhaustive)]
+)
+def test_code_that_overrules_a_gate_is_never_missed(tmp_path, goal, seeds):
+    planned, states, wrong = planner(tmp_path, goal), Counter(), []
+    for kind in OVERRULINGS:
+        for seed in seeds:
+            state, problem = fault(planned, goal, overruled(kind, seed))
+            states[state] += 1
+            if problem:
+                wrong.append((kind, seed, state, problem))
+    assert wrong == []
+    assert min(states[state] for state in ("needed", "landed", "drifted")) >= len(seeds)
+
+
+@pytest.mark.parametrize("goal", [*GOALS, "like = 100"])
+def test_an_edit_switches_no_other_statement(tmp_path, goal):
+    planned, edits, refusals = planner(tmp_path, goal), 0, 0
+    machines = (*GPUS, "ROCm")
+    for text in dict.fromkeys(map(with_neighbours, range(60))):
+        entry = planned(text)
+        refusals += "the edit would" in entry.reason
+        if entry.state != "needed":
+            continue
+        edits += 1
+        old, new = traces(text, machines), traces(entry.changes[PATH].after.decode(), machines)
+        for machine in machines:
+            for before, after in zip(old[machine], new[machine], strict=True):
+                allowed = {"fast", "fallback"} if machine in SM12X else set()
+                if machine == 121 and old[120] == new[120]:
+                    allowed.add("neighbour")
+                if goal.startswith("exclude") and machine == 120:
+                    allowed.add("special")
+                assert set(before) ^ set(after) <= allowed, (machine, text)
+    assert min(edits, refusals) >= 2
+
+
+@pytest.mark.parametrize(
+    ("test", "machine"),
+    [("version() >= 120 or version() == 90", "SM90"), ("$sm12x or torch.version.hip", "ROCm")],
+)
+def test_inserted_code_must_not_run_on_other_machines(tmp_path, test, machine):
+    edit = f'edit = [{{ op = "insert", code = "if {test}: a = b" }}]'
+    goal = f"given = {{ b = 'False', a = 'True' }}\nexclude = 'a and sm >= 120'\n{edit}"
+    entry = planner(tmp_path, goal)(layer("pass", "True"))
+    assert entry.state == "drifted"
+    assert f"would change what {machine} runs: `a = b`" in entry.reason
+
+
+@pytest.mark.parametrize(
+    ("goal", "start", "gate", "reason"),
+    [
+        ("admit = 'a in (1, 2)'", "pass", "version() >= 120", "cannot be evaluated"),
+        ("exclude = 'a > 3'", "pass", "True", "cannot be evaluated"),
+        ("exclude = 'a'", "pass", "True", "cannot be evaluated"),
+        ("given = { 'a.onn' = 'True' }", "pass", "version() == 120 and a.on", "`a.onn`"),
+        ("given = { a = '1' }\nexclude = 'reached'", "pass", "a == 2 and version() > 90", "no GPU"),
+        ("exclude = 'x > 3'", "x = 3\nif version() == 121: return", "True", "another way"),
+        ("same = 'x'", "x = [version() == 120]\ndrop(x, True)", "True", "`x["),
+    ],
+)
+def test_a_question_without_proof_has_drifted(tmp_path, goal, start, gate, reason):
+    entry = planner(tmp_path, goal)(layer(start, gate))
+    assert entry.state == "drifted"
+    assert reason in entry.reason
+
+
+@pytest.mark.parametrize(
+    ("other", "start", "gate"),
+    [
+        ("class Sub(Layer):\n    def ok(self): return False", "pass", "self.ok()"),
+        (
+            "def check():\n    assert version() != 121",
+            "from toy.other import check; check()",
+            "version() > 110",
+        ),
+        ("def check():\n    assert version() != 121", "check()", "version() > 110"),
+    ],
+)
+def test_another_file_can_overrule_a_gate(tmp_path, other, start, gate):
+    below = "    def ok(self): return version() > 110"
+    above = "" if "import" in start else "from toy.other import check"
+    text = layer(start, gate, above=above, below=below)
+    planned = planner(tmp_path, "")
+    assert planned(text, "def check(): pass").state == "landed"
+    assert planned(text, f"from toy.gate import Layer, version\n{other}\n").state == "drifted"
+
+
 @pytest.mark.parametrize("goal", GOALS)
 @pytest.mark.parametrize(
     "seeds", [range(150), pytest.param(range(150, 4000), marks=pytest.mark.exhaustive)]
@@ -78,18 +194,14 @@ def test_no_state_and_no_edit_is_wrong(tmp_path, goal, seeds):
     planned, states, wrong = planner(tmp_path, goal), Counter(), []
     for seed in seeds:
         text = Writer(seed).module()
-        entry, before = planned(text), behaviour(text)
-        states[entry.state] += 1
-        if entry.state == "landed" and not GOALS[goal](before):
-            wrong.append((seed, "landed"))
-        if entry.state == "needed":
-            after = behaviour(entry.changes[PATH].after.decode())
-            if not GOALS[goal](after) or any(after[s] != before[s] for s in GPUS if s not in SM12X):
-                wrong.append((seed, "edit"))
+        state, problem = fault(planned, goal, text)
+        states[state] += 1
+        if problem:
+            wrong.append((seed, problem))
         if seed % 5 == 0:
-            assert planned(ast.unparse(ast.parse(text))).state == entry.state
+            assert planned(ast.unparse(ast.parse(text))).state == state
     assert wrong == []
-    assert min(states[state] for state in ("needed", "landed", "drifted")) >= len(seeds) / 30
+    assert min(states[state] for state in ("needed", "landed", "drifted")) > len(seeds) / 30
 
 
 @pytest.mark.parametrize(
