@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import bump, carry, commands, importing, scale, track
+from benchmarks import bump, carry, commands, importing, mutants, scale, track
 from sm12x_patcher.errors import suggest
 
 OTHERS = {
@@ -11,6 +11,7 @@ OTHERS = {
     "carry": carry.run,
     "bump": bump.run,
     "importing": importing.run,
+    "mutants": mutants.run,
 }
 JOBS = commands.COMMANDS | OTHERS
 

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterable
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -18,12 +17,7 @@ from sm12x_patcher.cli.pip_flags import with_pip_flags
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.system.log import hide_log
 
-COMMANDS = tuple(
-    name
-    for names in JOBS.values()
-    for name in names
-    if find_spec(f"sm12x_patcher.cli.{name}_command")
-)
+COMMANDS = tuple(name for names in JOBS.values() for name in names)
 
 
 def _print_version(wanted: bool) -> None:
@@ -40,7 +34,7 @@ def _options(
     ] = False,
     verbose: VerboseOption = False,
 ) -> None:
-    """Keep SM120 and SM121 fixes for vLLM, SGLang and TensorRT-LLM alive."""
+    """Keep SM120 and SM121 fixes for vLLM, SGLang and their kin alive."""
 
 
 def _app(commands: Iterable[str]) -> typer.Typer:
