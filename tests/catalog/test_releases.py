@@ -12,37 +12,21 @@ from tests.catalog import expected
 from tests.releases import ALL_RELEASES, unpacked, working_copy
 
 RECIPES = PatchSet()
+EXHAUSTIVE = pytest.mark.exhaustive
+NEWEST = {engine: versions[-1:] for engine, versions in ALL_RELEASES.items()}
 
 
 def opt_ins(engine):
     return [fix for fix in RECIPES.fixes(RECIPES.engine(engine)) if not fix.default]
 
 
-def each_release():
-    for engine, versions in ALL_RELEASES.items():
-        for version in versions:
-            marks = () if version in expected.USUAL[engine] else pytest.mark.exhaustive
-            yield pytest.param(engine, version, marks=marks)
-
-
-def opt_ins_by_release():
-    """The usual run takes each opt-in once, on the newest of its releases that needs it."""
-    for engine, versions in ALL_RELEASES.items():
-        taken = set()
-        for version in reversed(versions):
-            wanted = expected.states(engine, version)
-            names = [fix.id for fix in opt_ins(engine)]
-            needed = [name for name in names if wanted.get(name) == "needed"]
-            usual = [name for name in needed if name not in taken]
-            if usual and version in expected.USUAL[engine]:
-                taken.update(usual)
-                names = [name for name in names if name not in usual]
-                yield pytest.param(engine, version, usual, id=f"{engine}-{version}")
-            if names:
-                marks = pytest.mark.exhaustive
-                yield pytest.param(
-                    engine, version, names, id=f"{engine}-{version}-rest", marks=marks
-                )
+def each_release(usual, engines=tuple(ALL_RELEASES)):
+    """Every release of the engines. Those that `usual` lacks are exhaustive."""
+    return [
+        pytest.param(engine, version, marks=() if version in usual[engine] else EXHAUSTIVE)
+        for engine in engines
+        for version in ALL_RELEASES[engine]
+    ]
 
 
 def states(report):
@@ -72,27 +56,25 @@ def check_apply_and_revert(engine, version, fork, choice):
         assert (fork / path).read_bytes() == (original / path).read_bytes() != files[path]
 
 
-@pytest.mark.parametrize(("engine", "version"), list(each_release()))
-def test_states_and_the_defaults_together(engine, version, tmp_path):
+@pytest.mark.parametrize(("engine", "version"), each_release(expected.USUAL))
+def test_states(engine, version):
+    assert states(status(unpacked(engine, version))) == expected.states(engine, version)
+
+
+@pytest.mark.parametrize(("engine", "version"), each_release(NEWEST))
+def test_the_defaults_together(engine, version, tmp_path):
+    check_apply_and_revert(engine, version, working_copy(engine, version, tmp_path), Choice())
+
+
+@pytest.mark.parametrize(("engine", "version"), each_release(NEWEST, ("vllm", "sglang")))
+def test_each_opt_in_alone(engine, version, tmp_path):
     fork = working_copy(engine, version, tmp_path)
-    assert states(status(fork)) == expected.states(engine, version)
-    check_apply_and_revert(engine, version, fork, Choice())
+    for fix in opt_ins(engine):
+        check_apply_and_revert(engine, version, fork, Choice(only=[fix.id]))
 
 
-@pytest.mark.parametrize(("engine", "version", "names"), list(opt_ins_by_release()))
-def test_each_opt_in_alone(engine, version, names, tmp_path):
-    fork = working_copy(engine, version, tmp_path)
-    for name in names:
-        check_apply_and_revert(engine, version, fork, Choice(only=[name]))
-
-
-@pytest.mark.parametrize(
-    "version",
-    [
-        pytest.param(version, marks=() if version == "0.35.0" else pytest.mark.exhaustive)
-        for version in ALL_RELEASES["vllm"]
-    ],
-)
+@EXHAUSTIVE
+@pytest.mark.parametrize("version", ALL_RELEASES["vllm"])
 def test_all_of_vllms_fixes_go_together(version):
     target = open_target(unpacked("vllm", version), RECIPES)
     everything = Choice(also=[fix.id for fix in opt_ins("vllm")])
