@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import bump, carry, commands, importing, mutants, scale, track
+from benchmarks import bump, carry, commands, importing, landings, mutants, scale, track
 from sm12x_patcher.errors import suggest
 
 OTHERS = {
@@ -12,6 +12,7 @@ OTHERS = {
     "bump": bump.run,
     "importing": importing.run,
     "mutants": mutants.run,
+    "landings": landings.run,
 }
 JOBS = commands.COMMANDS | OTHERS
 

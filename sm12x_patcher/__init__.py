@@ -51,8 +51,6 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.probe import probe as probe
     from sm12x_patcher.workflows.rebase import rebase as rebase
     from sm12x_patcher.workflows.rebase_fork import rebase_fork as rebase_fork
-    from sm12x_patcher.workflows.rebase_report import RebasedFix as RebasedFix
-    from sm12x_patcher.workflows.rebase_report import RebaseReport as RebaseReport
     from sm12x_patcher.workflows.report import FixReport as FixReport
     from sm12x_patcher.workflows.report import Report as Report
     from sm12x_patcher.workflows.report import SiteReport as SiteReport
@@ -61,8 +59,6 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.resolve import continue_resolving as continue_resolving
     from sm12x_patcher.workflows.resolve import declare_landed as declare_landed
     from sm12x_patcher.workflows.resolve import resolve as resolve
-    from sm12x_patcher.workflows.resolve_report import OpenHunk as OpenHunk
-    from sm12x_patcher.workflows.resolve_report import ResolveReport as ResolveReport
     from sm12x_patcher.workflows.revert import revert as revert
     from sm12x_patcher.workflows.scan import Draft as Draft
     from sm12x_patcher.workflows.scan import draft_recipe as draft_recipe
@@ -74,6 +70,10 @@ if TYPE_CHECKING:
     from sm12x_patcher.workflows.tracking.model import PullRequest as PullRequest
     from sm12x_patcher.workflows.tracking.model import Quote as Quote
     from sm12x_patcher.workflows.tracking.model import Track as Track
+    from sm12x_patcher.workflows.upgrading.rebase_report import RebasedFix as RebasedFix
+    from sm12x_patcher.workflows.upgrading.rebase_report import RebaseReport as RebaseReport
+    from sm12x_patcher.workflows.upgrading.resolve_report import OpenHunk as OpenHunk
+    from sm12x_patcher.workflows.upgrading.resolve_report import ResolveReport as ResolveReport
     from sm12x_patcher.workflows.verify import VerifyReport as VerifyReport
     from sm12x_patcher.workflows.verify import verify as verify
     from sm12x_patcher.workflows.wheel import WheelReport as WheelReport
@@ -105,17 +105,17 @@ _HOMES = {
     "Kind": "scanning.kinds",
     "KnownError": "diagnosis.findings",
     "Library": "workflows.archs",
-    "OpenHunk": "workflows.resolve_report",
+    "OpenHunk": "workflows.upgrading.resolve_report",
     "Probe": "workflows.probe",
     "ProbeReport": "workflows.probe",
     "ProbeResult": "probing.runner",
     "ProbedTarget": "workflows.probe",
     "PullRequest": "workflows.tracking.model",
     "Quote": "workflows.tracking.model",
-    "RebaseReport": "workflows.rebase_report",
-    "RebasedFix": "workflows.rebase_report",
+    "RebaseReport": "workflows.upgrading.rebase_report",
+    "RebasedFix": "workflows.upgrading.rebase_report",
     "Report": "workflows.report",
-    "ResolveReport": "workflows.resolve_report",
+    "ResolveReport": "workflows.upgrading.resolve_report",
     "ScanReport": "scanning.report",
     "SiteReport": "workflows.report",
     "Sm12xError": "errors",

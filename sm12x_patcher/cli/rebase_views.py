@@ -11,7 +11,7 @@ from sm12x_patcher.cli.resolve_command import hunk_line
 from sm12x_patcher.cli.track_views import escape_markdown
 from sm12x_patcher.planning.landings import is_remembered
 from sm12x_patcher.planning.model import State
-from sm12x_patcher.workflows.rebase_report import RebasedFix, RebaseReport
+from sm12x_patcher.workflows.upgrading.rebase_report import RebasedFix, RebaseReport
 
 _TO_RESOLVE = "to resolve"
 

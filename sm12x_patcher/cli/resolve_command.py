@@ -13,7 +13,7 @@ from sm12x_patcher.cli.output import print_json, print_notes, print_verbatim, wr
 from sm12x_patcher.errors import Sm12xError
 
 if TYPE_CHECKING:
-    from sm12x_patcher.workflows.resolve_report import OpenHunk, ResolveReport
+    from sm12x_patcher.workflows.upgrading.resolve_report import OpenHunk, ResolveReport
 
 
 def run(

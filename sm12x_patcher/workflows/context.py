@@ -10,7 +10,7 @@ from sm12x_patcher.planning.model import Plan, Via
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.trees.opening import named_release, only_target, open_targets
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.import_wheel_files import with_imported_files
+from sm12x_patcher.workflows.imports.wheel_files import with_imported_files
 
 
 @dataclass(frozen=True)

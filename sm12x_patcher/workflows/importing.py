@@ -12,12 +12,12 @@ from sm12x_patcher.diffs.series import Submission
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.planning.import_series import ImportSeries, Misfit, SeriesEntry
-from sm12x_patcher.workflows.import_base import AUTO, Bases
-from sm12x_patcher.workflows.import_drafts import Draft, check_id, split_drafts
-from sm12x_patcher.workflows.import_engines import Engines
-from sm12x_patcher.workflows.import_files import NewFiles
-from sm12x_patcher.workflows.import_request import Request, read_drafts
-from sm12x_patcher.workflows.import_sets import ImportSets, Settings
+from sm12x_patcher.workflows.imports.base import AUTO, Bases
+from sm12x_patcher.workflows.imports.drafts import Draft, check_id, split_drafts
+from sm12x_patcher.workflows.imports.engines import Engines
+from sm12x_patcher.workflows.imports.files import NewFiles
+from sm12x_patcher.workflows.imports.request import Request, read_drafts
+from sm12x_patcher.workflows.imports.sets import ImportSets, Settings
 from sm12x_patcher.workflows.sources.overlay import as_diffs
 from sm12x_patcher.workflows.sources.pull_request import is_pull_request_link
 

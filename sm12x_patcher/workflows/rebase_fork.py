@@ -18,13 +18,13 @@ from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.opening import open_target
 from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.rebase_fork_base import find_old_base
-from sm12x_patcher.workflows.rebase_fork_commits import account_for_commits
-from sm12x_patcher.workflows.rebase_fork_replay import MoveNote, Replay
-from sm12x_patcher.workflows.rebase_fork_stops import stop_commands
-from sm12x_patcher.workflows.rebase_report import RebaseReport, describe_fix
-from sm12x_patcher.workflows.rebase_target import base_name
-from sm12x_patcher.workflows.resolve_folder import set_names
+from sm12x_patcher.workflows.upgrading.fork_base import find_old_base
+from sm12x_patcher.workflows.upgrading.fork_commits import account_for_commits
+from sm12x_patcher.workflows.upgrading.fork_replay import MoveNote, Replay
+from sm12x_patcher.workflows.upgrading.fork_stops import stop_commands
+from sm12x_patcher.workflows.upgrading.rebase_report import RebaseReport, describe_fix
+from sm12x_patcher.workflows.upgrading.rebase_target import base_name
+from sm12x_patcher.workflows.upgrading.resolve_folder import set_names
 from sm12x_patcher.writing.base_commit import base_commit
 from sm12x_patcher.writing.commits import commit_steps, open_checkout
 from sm12x_patcher.writing.transaction import locked

@@ -23,9 +23,9 @@ from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.text import decode, encode, newline_of, split_bom, split_lines, with_newline
 from sm12x_patcher.trees.recorded import same_release
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows import resolve_fork
-from sm12x_patcher.workflows.rebase_target import open_onto, pin_and_base
-from sm12x_patcher.workflows.resolve_folder import (
+from sm12x_patcher.workflows.upgrading import resolve_fork
+from sm12x_patcher.workflows.upgrading.rebase_target import open_onto, pin_and_base
+from sm12x_patcher.workflows.upgrading.resolve_folder import (
     WORK_NOTE,
     WorkNote,
     clear_work,
@@ -34,8 +34,12 @@ from sm12x_patcher.workflows.resolve_folder import (
     set_names,
     start_work,
 )
-from sm12x_patcher.workflows.resolve_report import OpenHunk, ResolveReport, open_hunks
-from sm12x_patcher.workflows.resolve_store import Resolution, declared_landing_files, write_to_set
+from sm12x_patcher.workflows.upgrading.resolve_report import OpenHunk, ResolveReport, open_hunks
+from sm12x_patcher.workflows.upgrading.resolve_store import (
+    Resolution,
+    declared_landing_files,
+    write_to_set,
+)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from sm12x_patcher.diffs.read import read_text
 from sm12x_patcher.diffs.series import MAX_DIFF_BYTES, Submission, some_of
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.system.git import GitError, Repository
-from sm12x_patcher.workflows.import_base import Origin, open_repository
+from sm12x_patcher.workflows.imports.base import Origin, open_repository
 
 _MOST_COMMITS = 1000
 

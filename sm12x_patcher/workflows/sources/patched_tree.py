@@ -23,9 +23,9 @@ from sm12x_patcher.trees.opening import git_ref, open_index_file
 from sm12x_patcher.trees.release_wheels import wheel_or_sdist
 from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.import_base import Bases, record_of
-from sm12x_patcher.workflows.import_engines import installed_in, site_folders
-from sm12x_patcher.workflows.import_sets import Base, ImportSets
+from sm12x_patcher.workflows.imports.base import Bases, record_of
+from sm12x_patcher.workflows.imports.engines import installed_in, site_folders
+from sm12x_patcher.workflows.imports.sets import Base, ImportSets
 from sm12x_patcher.workflows.sources.comparison import (
     is_build_product,
     is_library,

@@ -12,7 +12,7 @@ from sm12x_patcher.system.credentials import without_credentials
 from sm12x_patcher.system.git import GitError
 from sm12x_patcher.system.mirror import Mirror
 from sm12x_patcher.system.progress import progress
-from sm12x_patcher.workflows.import_base import Origin
+from sm12x_patcher.workflows.imports.base import Origin
 from sm12x_patcher.workflows.sources.commits import described, with_diff
 
 _LINK = re.compile(r"(https?://[^/\s]+/[\w.-]+/[\w.-]+)/pull/(\d{1,9})([/.#?]\S*)?")

@@ -12,9 +12,9 @@ from sm12x_patcher.diffs.series import Submission
 from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.planning.import_names import names_in_diff, uses_names_of
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.import_base import Bases
-from sm12x_patcher.workflows.import_paths import split_by_engine
-from sm12x_patcher.workflows.import_sets import ImportSets
+from sm12x_patcher.workflows.imports.base import Bases
+from sm12x_patcher.workflows.imports.paths import split_by_engine
+from sm12x_patcher.workflows.imports.sets import ImportSets
 from sm12x_patcher.workflows.sources.overlay import with_places
 
 _ID = re.compile(r"(?!engine$)[a-z0-9]+(-[a-z0-9]+)*")

@@ -14,11 +14,11 @@ from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.import_base import Bases
-from sm12x_patcher.workflows.import_drafts import Draft, draft_diffs, ids_for
-from sm12x_patcher.workflows.import_files import NewFiles
-from sm12x_patcher.workflows.import_paths import possible_tree_paths
-from sm12x_patcher.workflows.import_sets import Base, ImportSets, Settings
+from sm12x_patcher.workflows.imports.base import Bases
+from sm12x_patcher.workflows.imports.drafts import Draft, draft_diffs, ids_for
+from sm12x_patcher.workflows.imports.files import NewFiles
+from sm12x_patcher.workflows.imports.paths import possible_tree_paths
+from sm12x_patcher.workflows.imports.sets import Base, ImportSets, Settings
 from sm12x_patcher.workflows.sources import commits, overlay, patched_tree, pull_request, script
 
 _STANDARD_INPUT = "-"

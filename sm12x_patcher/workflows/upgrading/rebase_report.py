@@ -8,9 +8,9 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.model import FixPlan, State
 from sm12x_patcher.planning.partial_fix import carry_what_fits, drifted_requirement, target_before
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.explain_drift import then_and_now
 from sm12x_patcher.workflows.report import SiteReport
-from sm12x_patcher.workflows.resolve_report import OpenHunk, open_hunks
+from sm12x_patcher.workflows.upgrading.explain_drift import then_and_now
+from sm12x_patcher.workflows.upgrading.resolve_report import OpenHunk, open_hunks
 
 
 class RebasedFix(Struct, kw_only=True):

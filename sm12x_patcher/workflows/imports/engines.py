@@ -24,7 +24,7 @@ from sm12x_patcher.trees.install_records import (
 from sm12x_patcher.trees.opening import open_targets
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.trees.tree import Tree
-from sm12x_patcher.workflows.import_paths import has_folder_listed, is_listed, possible_tree_paths
+from sm12x_patcher.workflows.imports.paths import has_folder_listed, is_listed, possible_tree_paths
 
 
 class Engines:

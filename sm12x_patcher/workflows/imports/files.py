@@ -17,7 +17,7 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.import_series import SeriesEntry
 from sm12x_patcher.text import decode, encode, newline_of, split_bom, with_newline
 from sm12x_patcher.trees.layout import parse_version
-from sm12x_patcher.workflows.import_sets import Base, ImportSets, Settings
+from sm12x_patcher.workflows.imports.sets import Base, ImportSets, Settings
 
 # What `apply` and `wheel` need of an engine. Its gates and its build can come from an earlier set.
 _LAYOUT_KEYS = (

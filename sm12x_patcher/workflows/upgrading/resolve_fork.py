@@ -11,11 +11,15 @@ from sm12x_patcher.system.git import Repository
 from sm12x_patcher.text import encode
 from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.rebase_fork_commits import list_commits
-from sm12x_patcher.workflows.rebase_fork_replay import MOVE_NOTE, MoveNote, Replay, is_rebasing
-from sm12x_patcher.workflows.resolve_folder import read_note
-from sm12x_patcher.workflows.resolve_report import ResolveReport
-from sm12x_patcher.workflows.resolve_store import Resolution, declared_landing_files, write_to_set
+from sm12x_patcher.workflows.upgrading.fork_commits import list_commits
+from sm12x_patcher.workflows.upgrading.fork_replay import MOVE_NOTE, MoveNote, Replay, is_rebasing
+from sm12x_patcher.workflows.upgrading.resolve_folder import read_note
+from sm12x_patcher.workflows.upgrading.resolve_report import ResolveReport
+from sm12x_patcher.workflows.upgrading.resolve_store import (
+    Resolution,
+    declared_landing_files,
+    write_to_set,
+)
 from sm12x_patcher.writing.transaction import locked
 
 

@@ -22,7 +22,7 @@ from sm12x_patcher.planning.partial_fix import (
 from sm12x_patcher.system.git import EXECUTABLE_FILE, PLAIN_FILE, NewCommit, Repository
 from sm12x_patcher.text import decode, encode, newline_of
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.rebase_fork_commits import RESOLVED_TRAILER
+from sm12x_patcher.workflows.upgrading.fork_commits import RESOLVED_TRAILER
 from sm12x_patcher.writing import messages
 from sm12x_patcher.writing.commits import committer_variables
 

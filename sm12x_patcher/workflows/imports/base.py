@@ -23,8 +23,8 @@ from sm12x_patcher.trees.install_records import InstallRecord
 from sm12x_patcher.trees.opening import open_index_file, open_release
 from sm12x_patcher.trees.revisions import GitTree, open_revision
 from sm12x_patcher.trees.target import Target
-from sm12x_patcher.workflows.import_engines import Engines
-from sm12x_patcher.workflows.import_sets import Base
+from sm12x_patcher.workflows.imports.engines import Engines
+from sm12x_patcher.workflows.imports.sets import Base
 
 AUTO = "auto"
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
@@ -171,7 +171,7 @@ class Bases:
         if own_commit and not own_commit.commit:
             self.notices.append(f"The base is {engine.name} {own_commit.name}, where it starts.")
             return own_commit
-        from sm12x_patcher.workflows.import_auto_base import best_release
+        from sm12x_patcher.workflows.imports.auto_base import best_release
 
         try:
             best = best_release(engine, submissions, self.index_url)

@@ -1,0 +1,1 @@
+"""The steps of `import`, from what was read to what is written."""

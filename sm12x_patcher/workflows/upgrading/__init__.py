@@ -1,0 +1,1 @@
+"""The steps of `rebase`, `rebase --fork` and `resolve`."""
