@@ -111,11 +111,12 @@ def _folders(tree: Tree, engine: Engine, paths: Iterable[str]) -> list[str]:
 
 
 def _search(
-    tree: Tree, tokens: Sequence[str], folder: str, within: str, suffixes: tuple[str, ...]
+    project: Project, tokens: Sequence[str], folder: str, within: str, suffixes: tuple[str, ...]
 ) -> list[str]:
     """Return the files that hold a token. Those outside the glob `within` are not read."""
     if within == "*":
-        return tree.search(tokens, folder, suffixes)
+        return project.search(tokens, folder, suffixes)
+    tree = project.tree
     paths = [p for p in tree.paths(folder) if p.endswith(suffixes) and fnmatchcase(p, within)]
     return _holding(tree, paths, tokens)
 
@@ -145,7 +146,7 @@ def _modules_with(
     if hinted := defining(hints):
         return hinted
     [folder] = _folders(project.tree, engine, hints[:1])
-    return defining(_search(project.tree, tokens, folder, site.within, (".py",)))
+    return defining(_search(project, tokens, folder, site.within, (".py",)))
 
 
 def _may_define(data: bytes | None, names: Sequence[str], tokens: Sequence[str]) -> bool:
@@ -158,6 +159,8 @@ def _may_define(data: bytes | None, names: Sequence[str], tokens: Sequence[str])
 
 
 def _defines(data: bytes, name: str) -> bool:
+    if f"def {name}(".encode() in data or f"class {name}(".encode() in data:
+        return True
     word = re.escape(name.encode())
     forms = (rb"def +%s\b", rb"class +%s\b", rb"%s *[:=]")
     return "*" in name or any(re.search(form % word, data) for form in forms)
@@ -212,7 +215,7 @@ def _nearest(project: Project, engine: Engine, site: Site) -> Places:
         return tuple(found)
     tokens = [name.rpartition(".")[0] or name for name in as_tuple(site.scope)]
     [folder] = _folders(project.tree, engine, as_tuple(site.paths)[:1])
-    for path in _search(project.tree, tokens, folder, site.within, (".py",)):
+    for path in _search(project, tokens, folder, site.within, (".py",)):
         data = project.tree.read(path) or b""
         first = min(data.find(token.encode()) for token in tokens if token.encode() in data)
         found.append((path, data.count(b"\n", 0, first) + 1))
@@ -261,4 +264,4 @@ def has_feature(project: Project, engine: Engine, fix: Fix) -> bool:
         return True
     suffixes = tuple({"." + path.rpartition(".")[2] for path in paths} or {".py"})
     folders = _folders(tree, engine, paths)
-    return any(_search(tree, tokens, folder, feature.within, suffixes) for folder in folders)
+    return any(_search(project, tokens, folder, feature.within, suffixes) for folder in folders)

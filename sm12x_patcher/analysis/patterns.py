@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from sm12x_patcher.analysis.source import walk
 from sm12x_patcher.patchsets.syntax import HOLE, is_ellipsis, parse_pattern
 
 Captures = dict[str, ast.expr]
@@ -23,16 +24,25 @@ def match(pattern: str, node: ast.AST) -> Captures | None:
 
 def find_all(patterns: Sequence[str], roots: Iterable[ast.AST]) -> Iterator[Match]:
     """Yield each node below the roots that matches one of the patterns."""
-    parsed = [parse_pattern(pattern) for pattern in patterns]
+    parsed = [(tree, _kinds_that_may_match(tree)) for tree in map(parse_pattern, patterns)]
     for root in roots:
-        for node in ast.walk(root):
-            if not isinstance(node, ast.expr | ast.stmt):
-                continue
-            for pattern in parsed:
+        for node in walk(root):
+            for pattern, kinds in parsed:
+                if not isinstance(node, kinds):
+                    continue
                 captures: Captures = {}
                 if _same(pattern, node, captures, any_owner=True):
                     yield Match(node, captures)
                     break
+
+
+def _kinds_that_may_match(pattern: ast.AST) -> tuple[Any, ...]:
+    """Return the kinds of node that are worth comparing with a pattern."""
+    if isinstance(pattern, ast.Name | ast.Constant):
+        return (ast.expr,)
+    if isinstance(pattern, ast.Assign):
+        return (ast.Assign, ast.AnnAssign)
+    return (type(pattern),)
 
 
 def token_of(pattern: str) -> str:

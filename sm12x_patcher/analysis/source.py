@@ -12,7 +12,7 @@ from typing import Any
 
 from sm12x_patcher.analysis.lazy_parse import parse, parse_lazily
 from sm12x_patcher.errors import Unparsable
-from sm12x_patcher.trees.tree import Tree
+from sm12x_patcher.trees.tree import MemoryTree, Tree
 
 MAX_SOURCE_BYTES = 8 << 20
 _LAZY_FROM_BYTES = 3000
@@ -53,6 +53,10 @@ class Module:
     @cached_property
     def name(self) -> str:
         return self.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+    @property
+    def top_folder(self) -> str:
+        return self.path.partition("/")[0]
 
     @cached_property
     def lines(self) -> list[bytes]:
@@ -380,16 +384,19 @@ _parse = lru_cache(maxsize=400)(Module)
 
 
 class Project:
-    """The Python files of a tree, each parsed when it is first asked for."""
+    """The Python files of a tree, each parsed when it is first asked for.
 
-    def __init__(self, tree: Tree) -> None:
+    Projects of one tree with different changes on it may share their `searches`.
+    """
+
+    def __init__(self, tree: Tree, searches: dict[Hashable, list[str]] | None = None) -> None:
         self.tree = tree
         self._modules: dict[str, Module | None] = {}
         # What `relevance` has found out.
         self.asks_gpu: dict[Hashable, bool] = {}
         # The values of modules' names that are the same on every GPU.
         self.common: dict[Hashable, Any] = {}
-        self._searches: dict[tuple[str, ...], list[str]] = {}
+        self._searches = {} if searches is None else searches
         self._has_module: dict[str, bool] = {}
 
     def module(self, path: str) -> Module | None:
@@ -401,18 +408,29 @@ class Project:
     def _parsed(self, path: str, data: bytes) -> Module:
         return _parse(path, data, lazy=True)
 
-    def defines_elsewhere(self, module: Module, name: str) -> bool:
-        """Tell from the text whether another file of a module's package may define a member."""
-        forms = (f"def {name}(", f"{name} = ", f'"{name}",', f"'{name}',")
-        return any(path != module.path for path in self._search(module, forms))
-
-    def _search(self, module: Module, tokens: Sequence[str]) -> list[str]:
-        """Return the Python files of a module's package that hold one of the tokens."""
-        package = module.path.partition("/")[0]
-        key = package, *tokens
+    def search(self, tokens: Sequence[str], folder: str, suffixes: tuple[str, ...]) -> list[str]:
+        """Return what `Tree.search` does. The unchanged files are gone through only once."""
+        base, changes = self.tree.layers()
+        key = base, folder, suffixes, *tokens
         if key not in self._searches:
-            self._searches[key] = self.tree.search(tokens, package, (".py",))
-        return self._searches[key]
+            self._searches[key] = base.search(tokens, folder, suffixes)
+        candidates = {
+            path: self.tree.read(path) or b"" for path in (*self._searches[key], *changes)
+        }
+        return MemoryTree(candidates).search(tokens, folder, suffixes)
+
+    def defined_elsewhere(self, module: Module, names: Sequence[str]) -> set[str]:
+        """Return the members that, by their text, other files of a module's package may define."""
+        found = set()
+        for path in self.search(names, module.top_folder, (".py",)):
+            if path == module.path:
+                continue
+            data = self.tree.read(path) or b""
+            for name in names:
+                forms = (f"def {name}(", f"{name} = ", f'"{name}",', f"'{name}',")
+                if any(form.encode() in data for form in forms):
+                    found.add(name)
+        return found
 
     def overrides(
         self, module: Module, holder: ast.ClassDef, name: str, everywhere: bool
@@ -435,7 +453,7 @@ class Project:
                 )
                 paths = [
                     p
-                    for p in self._search(module, searched)
+                    for p in self.search(searched, module.top_folder, (".py",))
                     if may_extend.search(self.tree.read(p) or b"")
                 ]
             for other in filter(None, map(self.module, paths)):

@@ -51,7 +51,9 @@ def check_overrides_elsewhere(spot: LocatedSite) -> None:
     """Raise `Drift` if another file replaces a method that the answer rests on."""
     followed = {m for sm in GPUS for f in spot.frames(sm) for m in f.machine.followed_methods}
     for module, holder, name in sorted(followed, key=lambda method: method[2]):
-        if not spot.project.defines_elsewhere(module, name):
+        # All of a module's names at once, so that one search of the package serves them.
+        names = sorted({other for home, _, other in followed if home is module})
+        if name not in spot.project.defined_elsewhere(module, names):
             continue
         for other, node in spot.project.overrides(module, holder, name, everywhere=True):
             if other is not module:

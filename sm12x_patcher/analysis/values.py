@@ -8,7 +8,7 @@ mean the same compare equal however they were spelled.
 import ast
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -50,7 +50,9 @@ class Branch:
     on: Unknown
     then: Value
     otherwise: Value
-    size: int = field(compare=False)
+    size: int = field(default=1, compare=False, repr=False)
+    # Whether all of its ends are True or False.
+    is_truth: bool = field(default=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -213,7 +215,7 @@ def _size(value: Value) -> int:
     return value.size if isinstance(value, Branch) else 0
 
 
-def _first_condition(values: tuple[Value, ...]) -> Unknown | None:
+def _first_condition(values: Sequence[Value]) -> Unknown | None:
     first = None
     for value in values:
         if isinstance(value, Branch):
@@ -223,7 +225,7 @@ def _first_condition(values: tuple[Value, ...]) -> Unknown | None:
     return first
 
 
-def _sides(on: Unknown, values: tuple[Value, ...]) -> tuple[list[Value], list[Value]]:
+def _sides(on: Unknown, values: Sequence[Value]) -> tuple[list[Value], list[Value]]:
     """Return the values where `on` holds, and then where it does not."""
     then, otherwise = list(values), list(values)
     for index, value in enumerate(values):
@@ -234,38 +236,67 @@ def _sides(on: Unknown, values: tuple[Value, ...]) -> tuple[list[Value], list[Va
 
 def lift(function: Callable[..., Value], *values: Value) -> Value:
     """Apply a function of plain values along every branch of its arguments."""
-    on = _first_condition(values)
-    if on is None:
+    if _first_condition(values) is None:
         return function(*values)
-    one, other = _sides(on, values)
-    return _select(Branch(on, True, False, 1), lift(function, *one), lift(function, *other))
+    return _lift(function, values, {})
 
 
-def _select(condition: Value, then: Value, otherwise: Value) -> Value:
+def _lift(
+    function: Callable[..., Value], values: Sequence[Value], done: dict[tuple[int, ...], Value]
+) -> Value:
+    key = tuple(map(id, values))
+    if key not in done:
+        if on := _first_condition(values):
+            then, otherwise = (_lift(function, side, done) for side in _sides(on, values))
+            done[key] = _select(Branch(on, True, False), then, otherwise)
+        else:
+            done[key] = function(*values)
+    return done[key]
+
+
+def _select(
+    condition: Value,
+    then: Value,
+    otherwise: Value,
+    done: dict[tuple[int, int, int], Value] | None = None,
+) -> Value:
+    """Return the diagram of `then if condition else otherwise`."""
     if not isinstance(condition, Branch):
         return then if condition else otherwise
-    values = (condition, then, otherwise)
-    on = _first_condition(values) or condition.on
-    one, other = _sides(on, values)
-    then, otherwise = _select(*one), _select(*other)
+    # Many paths lead to the same parts, so each trio of parts is worked out once.
+    done = {} if done is None else done
+    key = id(condition), id(then), id(otherwise)
+    if key not in done:
+        values = (condition, then, otherwise)
+        on = _first_condition(values) or condition.on
+        (if_1, then_1, else_1), (if_0, then_0, else_0) = _sides(on, values)
+        holds, fails = _select(if_1, then_1, else_1, done), _select(if_0, then_0, else_0, done)
+        done[key] = _branch(on, holds, fails)
+    return done[key]
+
+
+def _branch(on: Unknown, then: Value, otherwise: Value) -> Value:
+    """Return a branch between two values, or one of them if they are equal."""
+    if then is otherwise:
+        return then
     if then == otherwise:
         return otherwise if suspects(otherwise) else then
     size = 1 + _size(then) + _size(otherwise)
     if size > MAX_BRANCHES:
         raise TooComplex
-    return Branch(on, then, otherwise, size)
+    return Branch(on, then, otherwise, size, _is_truth(then) and _is_truth(otherwise))
 
 
 def truth(value: Value) -> Value:
     """Return True, False, or branches that end in them."""
     if isinstance(value, Branch):
         return value if _is_truth(value) else lift(truth, value)
-    return Branch(value, True, False, 1) if isinstance(value, Unknown) else bool(value)
+    return Branch(value, True, False) if isinstance(value, Unknown) else bool(value)
 
 
 def _is_truth(value: Value) -> bool:
     if isinstance(value, Branch):
-        return _is_truth(value.then) and _is_truth(value.otherwise)
+        return value.is_truth
     return isinstance(value, bool)
 
 

@@ -1,7 +1,7 @@
 """The one planner. It reads a tree and writes nothing."""
 
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.errors import Drift
@@ -81,7 +81,7 @@ def _involved(fixes: list[Fix], shown: set[str]) -> list[Fix]:
 def _kinds(
     target: Target, patch_set: PatchSet, fixes: list[Fix], via: Via | None
 ) -> dict[str, FixKind]:
-    project_of = cache(Project)
+    project_of = cache(partial(Project, searches={}))
     kinds: dict[str, FixKind] = {
         fix.id: with_resolutions(RecipeKind(fix, patch_set, via, project_of), target)
         for fix in fixes
