@@ -10,7 +10,15 @@ from itertools import groupby
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.scenario import SM12X
 from sm12x_patcher.analysis.source import Module
-from sm12x_patcher.analysis.values import Branch, Value, is_known, suspects, truth, unknowns
+from sm12x_patcher.analysis.values import (
+    Branch,
+    Value,
+    is_known,
+    singles_out,
+    suspects,
+    truth,
+    unknowns,
+)
 from sm12x_patcher.scanning.asking import TOO_HARD, Asker, Given, assumptions, is_logic, is_test
 from sm12x_patcher.scanning.comparisons import has_gpu_number
 from sm12x_patcher.scanning.kinds import ASKED, Answers, Kind, kind_of, passing
@@ -153,6 +161,8 @@ def _hides_the_difference(answers: Answers) -> bool:
     if one - other and other - one:
         return True
     one, other = (set(suspects(answers[sm])) for sm in SM12X)
+    if any(answers[sm] is True for sm in SM12X) and any(map(singles_out, one | other)):
+        return True
     return bool(one and other and one != other)
 
 

@@ -59,8 +59,9 @@ def test_kinds(tmp_path, setup, test, kind, passes):
 
 def test_each_split_in_generated_code_is_found_and_real(tmp_path):
     tests = {f"m{seed}": Writer(seed).test([], depth=1) for seed in range(150)}
-    # The test inside a conditional expression is a gate of its own.
-    tests = {name: test for name, test in tests.items() if " if " not in test}
+    # The test inside a conditional expression is a gate of its own. An f-string is an unknown
+    # term, and `scan` lists a gate that splits for some value of those.
+    tests = {name: test for name, test in tests.items() if " if " not in test and "f'" not in test}
     prelude = Writer(0).module().partition("CONSTANT")[0]
     texts = {
         n: f"{prelude}\ndef gate():\n    if {t}:\n        return 1\n" for n, t in tests.items()
