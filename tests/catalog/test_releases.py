@@ -9,11 +9,12 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.trees.opening import open_target
 from tests.catalog import expected
-from tests.releases import ALL_RELEASES, unpacked, working_copy
+from tests.releases import ALL_RELEASES, RELEASES, unpacked, working_copy
 
 RECIPES = PatchSet()
 EXHAUSTIVE = pytest.mark.exhaustive
-NEWEST = {engine: versions[-1:] for engine, versions in ALL_RELEASES.items()}
+# A plan of SGLang 1.0.1 takes several seconds, and these tests make many.
+QUICK = {"vllm": ["0.35.0"], "sglang": ["0.5.20"], "flashinfer-python": ["0.7.8"]}
 
 
 def opt_ins(engine):
@@ -61,12 +62,12 @@ def test_states(engine, version):
     assert states(status(unpacked(engine, version))) == expected.states(engine, version)
 
 
-@pytest.mark.parametrize(("engine", "version"), each_release(NEWEST))
+@pytest.mark.parametrize(("engine", "version"), each_release(QUICK))
 def test_the_defaults_together(engine, version, tmp_path):
     check_apply_and_revert(engine, version, working_copy(engine, version, tmp_path), Choice())
 
 
-@pytest.mark.parametrize(("engine", "version"), each_release(NEWEST, ("vllm", "sglang")))
+@pytest.mark.parametrize(("engine", "version"), each_release(QUICK | {"sglang": []}, RELEASES))
 def test_each_opt_in_alone(engine, version, tmp_path):
     fork = working_copy(engine, version, tmp_path)
     for fix in opt_ins(engine):
@@ -95,7 +96,14 @@ def test_every_fix_has_an_expectation_and_its_landing_on_record(engine):
     [
         ("vllm", "0.35.0", Choice()),
         ("sglang", "0.5.20", Choice(also=["mla-trtllm-default"])),
-        ("sglang", "0.5.8", Choice(also=["mla-trtllm-default"])),
+        # The two that are skipped exist to change such a gate.
+        (
+            "sglang",
+            "0.5.8",
+            Choice(
+                also=["mla-trtllm-default"], skip=["gdn-flashinfer-sm12x", "gptoss-mxfp4-moe-sm12x"]
+            ),
+        ),
     ],
 )
 def test_gates_to_leave_alone_never_change(engine, version, choice):

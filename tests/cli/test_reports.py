@@ -103,7 +103,9 @@ def test_verify_can_fail(sm12x, toy, path, old, new, problem):
 
 
 def test_verify_names_the_pin_that_it_cannot_get(sm12x):
-    result = sm12x("verify", "--json")
+    # One fix of each engine. `.ci/run` verifies them all.
+    fixes = ("jit-jobs-memory-cap", "fla-big-tiles-sm12x", "fp8-dense-sm121")
+    result = sm12x("verify", "--json", *(f"--fix={fix}" for fix in fixes))
     assert result.code == 0, result.err
     assert [target["engine"] for target in result.json["targets"]] == [
         "flashinfer-python",
@@ -114,7 +116,7 @@ def test_verify_names_the_pin_that_it_cannot_get(sm12x):
 
 
 def test_tables_fit_80_columns_but_for_paths(sm12x):
-    release = unpacked("sglang", "1.0.1")
+    release = unpacked("sglang", "0.5.20")
     outputs = [sm12x("list"), sm12x("status", release), *(sm12x(c, "--help") for c in COMMANDS)]
     lines = [line for result in outputs for line in result.out.splitlines()]
     assert {result.code for result in outputs} == {0}

@@ -66,7 +66,7 @@ def test_a_second_fix_to_a_file_keeps_the_first(run, tree):
 
 
 def test_a_second_fix_that_would_undo_the_first_is_refused(run, tree, patch_set):
-    close = 'exclude = "$gate"\nedit = [{ op = "replace", at = "$gate", code = "sm() == 0" }]\n'
+    close = 'exclude = "$gate"\nedit = [{ op = "replace", at = "$gate", code = "sm() == 1" }]\n'
     opposite = recipe("undo", ("weights", "load", "pack", close)).replace(
         b"kernels.pack", b"if $gate: return kernels.pack(weights)"
     )
