@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -32,6 +33,11 @@ def pytest_collection_modifyitems(config, items):
             items=[i for i in items if i.get_closest_marker("exhaustive")]
         )
         items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+
+
+def pytest_sessionfinish():
+    # The cached syntax trees would take the collector seconds at exit.
+    gc.freeze()
 
 
 @dataclass

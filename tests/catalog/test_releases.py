@@ -15,6 +15,11 @@ RECIPES = PatchSet()
 EXHAUSTIVE = pytest.mark.exhaustive
 # A plan of SGLang 1.0.1 takes several seconds, and these tests make many.
 QUICK = {"vllm": ["0.35.0"], "sglang": ["0.5.20"], "flashinfer-python": ["0.7.8"]}
+MEANT_TO_CHANGE_SUCH_A_GATE = [
+    "deepgemm-off-sm12x",
+    "gdn-flashinfer-sm12x",
+    "gptoss-mxfp4-moe-sm12x",
+]
 
 
 def opt_ins(engine):
@@ -96,14 +101,7 @@ def test_every_fix_has_an_expectation_and_its_landing_on_record(engine):
     [
         ("vllm", "0.35.0", Choice()),
         ("sglang", "0.5.20", Choice(also=["mla-trtllm-default"])),
-        # The two that are skipped exist to change such a gate.
-        (
-            "sglang",
-            "0.5.8",
-            Choice(
-                also=["mla-trtllm-default"], skip=["gdn-flashinfer-sm12x", "gptoss-mxfp4-moe-sm12x"]
-            ),
-        ),
+        ("sglang", "0.5.8", Choice(also=["mla-trtllm-default"], skip=MEANT_TO_CHANGE_SUCH_A_GATE)),
     ],
 )
 def test_gates_to_leave_alone_never_change(engine, version, choice):

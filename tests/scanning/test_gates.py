@@ -47,6 +47,7 @@ def tree(folder, **files):
         ("pass", "gpu.is_device_capability_family(120)", None, None),
         ("pass", "gpu.has_device_capability(80)", None, None),
         ("pass", "x.timeout == 120", None, None),
+        ("pass", "gpu.is_device_capability(121) or torch.cuda.is_sm120()", None, None),
         ("if gpu.is_cuda(): return", "gpu.is_device_capability(120)", None, None),
     ],
 )
@@ -59,9 +60,10 @@ def test_kinds(tmp_path, setup, test, kind, passes):
 
 def test_each_split_in_generated_code_is_found_and_real(tmp_path):
     tests = {f"m{seed}": Writer(seed).test([], depth=1) for seed in range(150)}
-    # The test inside a conditional expression is a gate of its own. An f-string is an unknown
-    # term, and `scan` lists a gate that splits for some value of those.
-    tests = {name: test for name, test in tests.items() if " if " not in test and "f'" not in test}
+    # A test inside a conditional expression or a lambda is a gate of its own. An f-string is an
+    # unknown term, and `scan` lists a gate that splits for some value of those.
+    unfit = (" if ", "lambda", "f'")
+    tests = {name: test for name, test in tests.items() if not any(w in test for w in unfit)}
     prelude = Writer(0).module().partition("CONSTANT")[0]
     texts = {
         n: f"{prelude}\ndef gate():\n    if {t}:\n        return 1\n" for n, t in tests.items()
