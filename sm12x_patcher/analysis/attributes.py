@@ -150,6 +150,7 @@ class Attributes(Names):
             with self.deeper():
                 found, values, on_gpu = frame._set_by(module, setters, name, code)
         if found is not MISSING and (on_gpu or (isinstance(found, tuple) and not setters)):
+            found = frame.unless_changed_by_other_file(found, name, holder.name)
             return frame.unless_mutated(found, f"self.{name}", None, None)
         return self.give_up(code, values, on_gpu or names_hardware(name), values if on_gpu else ())
 

@@ -50,6 +50,21 @@ def conditions(module: Module, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]
         node = outer
 
 
+def code_before(module: Module, node: ast.AST) -> Iterator[ast.AST]:
+    """Yield the statements and the tests that may run before `node`, in its function."""
+    yield from (test for test, _ in conditions(module, node))
+    for part in (node, *module.ancestors(node)):
+        if isinstance(part, Function | ast.Module):
+            return
+        if isinstance(part, ast.With | ast.AsyncWith):
+            yield from part.items
+        elif isinstance(part, ast.For):
+            yield part.iter
+        if isinstance(part, ast.stmt):
+            block = module.block_of(part)
+            yield from block[: block.index(part)]
+
+
 def follows_a_clause(module: Module, node: ast.AST) -> bool:
     """Tell whether a statement runs only after, and because of, the earlier clauses around it."""
     holder = module.parent(node)

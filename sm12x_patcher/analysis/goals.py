@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from typing import NamedTuple
@@ -70,6 +70,11 @@ class LocatedSite:
             scenarios = (self._scenario(machine, index) for index in range(len(self._shared)))
             self._frames[machine] = [Frame.of(scenario, self.module) for scenario in scenarios]
         return self._frames[machine]
+
+    def differs(self, compute: Callable[[Frame], Value]) -> bool:
+        """Tell whether something comes out differently on SM120 and SM121, in any scenario."""
+        pairs = zip(self.frames(120), self.frames(121), strict=True)
+        return any(compute(one) != compute(other) for one, other in pairs)
 
     def _scenario(self, machine: int | str, index: int) -> GpuScenario:
         given, substitutes = self.site.scenarios[index], self.substitutes or {}

@@ -4,7 +4,7 @@ import ast
 import re
 from functools import lru_cache
 
-from sm12x_patcher.analysis.source import Function, Module, dotted, walk
+from sm12x_patcher.analysis.source import Function, Module, Project, dotted, origin_of, walk
 
 _READING_FUNCTIONS = {
     *("all", "any", "bool", "dict", "enumerate", "frozenset", "isinstance", "len", "list", "map"),
@@ -17,6 +17,13 @@ _READING_METHODS = {
 _REPORTING = re.compile(
     r"print\w*|warnings\.warn|(\w+\.)*_?(log|logger|logging)\.\w+|log_\w+", re.I
 )
+_CHANGE = r"""
+    \bNAME\.(?:remove|discard|pop|clear|\w*update)\(    # in place
+  | del[ ][\w.]*\bNAME\b
+  | \bNAME(?:\[.*\][ ]*=[^=]|[ ]*[-&^]=)
+  | (?:\.|\n[ \t]+)NAME(?::[^=\n]+)?[ ]?=[^=]           # from outside, or in a subclass
+  | setattr\(.*["']NAME["']
+"""
 _READERS = (
     ast.Compare
     | ast.BinOp
@@ -83,6 +90,23 @@ def uses_of(module: Module, function: Function | None, name: str) -> list[ast.ex
         if isinstance(node, kind) and getattr(node, field) == word
         if isinstance(node.ctx, ast.Load)
     ]
+
+
+def is_changed_by_other_file(project: Project, module: Module, owner: str, name: str) -> bool:
+    """Tell from the text whether another file may change the table `owner.name`, or replace it."""
+    change = re.compile(_CHANGE.replace("NAME", re.escape(name)).encode(), re.VERBOSE)
+    for path in project.search([name], module.top_folder, (".py",)):
+        data = project.tree.read(path) or b""
+        if path != module.path and owner.encode() in data and change.search(data):
+            return True
+    # A later `from ... import *` replaces it too.
+    assigned = module.last_setter(module.tree.body, name)
+    for statement in module.tree.body[assigned:] if assigned is not None else ():
+        if isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
+            source = project.importable(origin_of(module, statement))
+            if source and name in source.by_last_name:
+                return True
+    return False
 
 
 def _declares(module: Module, holder: ast.stmt) -> bool:

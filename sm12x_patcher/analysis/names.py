@@ -12,7 +12,12 @@ from typing import Self
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.flow import Later
-from sm12x_patcher.analysis.mutation import only_reads, rebinding_functions, uses_of
+from sm12x_patcher.analysis.mutation import (
+    is_changed_by_other_file,
+    only_reads,
+    rebinding_functions,
+    uses_of,
+)
 from sm12x_patcher.analysis.operators import BUILTINS, Native, operate, subscript
 from sm12x_patcher.analysis.scenario import GpuScenario, entry_for
 from sm12x_patcher.analysis.source import Function, Module, dotted, origin_of, own_nodes, walk
@@ -32,6 +37,7 @@ from sm12x_patcher.analysis.values import (
     is_mutable,
     leaves,
     lift,
+    lists_sm12x,
     names_hardware,
     suspects,
     unknown,
@@ -267,6 +273,16 @@ class Names(ABC):
             return self.give_up(name)
         return self.give_up(name, suspect=True, from_gpu=(found, *from_gpu))
 
+    def unless_changed_by_other_file(self, found: Value, name: str, owner: str) -> Value:
+        """Return `found`, or an unknown if it is a table of GPUs that another file may change.
+
+        `owner` is the last name of the module or the class that has the table.
+        """
+        module, project = self.module, self.machine.project
+        if module and lists_sm12x(found) and is_changed_by_other_file(project, module, owner, name):
+            return self.give_up(name, suspect=True, from_gpu=(found,))
+        return found
+
     def _before(
         self, module: Module, node: ast.stmt, name: str, otherwise: Later | None, end: bool = False
     ) -> Value:
@@ -360,6 +376,7 @@ class Names(ABC):
                 return self.give_up(name, suspect=True, from_gpu=(found,))
             if name in module.rebound:
                 found = self._unless_rebound(found, name, None)
+            found = self.unless_changed_by_other_file(found, name, module.name.rpartition(".")[2])
             return self.unless_mutated(found, name, None, None)
 
         return self.machine.remember((module, name), compute, shared=True)

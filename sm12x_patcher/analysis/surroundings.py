@@ -6,13 +6,14 @@ way to the same effect, and raises `Drift` if it cannot be ruled out.
 
 import ast
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.attributes import splitting_setters
 from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.goals import LocatedSite
+from sm12x_patcher.analysis.hidden_splits import check_hidden_splits
 from sm12x_patcher.analysis.mutation import only_reads, uses_of
 from sm12x_patcher.analysis.names import is_local
 from sm12x_patcher.analysis.scenario import GPUS, SM12X
@@ -45,6 +46,8 @@ def check_surroundings(spot: LocatedSite, claims_landed: bool) -> None:
     _check_landmark_runs(spot)
     _check_enclosing_expression(spot)
     _check_later_changes(spot)
+    if claims_landed and not spot.site.exclude:
+        check_hidden_splits(spot)
 
 
 def check_overrides_elsewhere(spot: LocatedSite) -> None:
@@ -65,29 +68,8 @@ def _drift(spot: LocatedSite, reason: str, node: ast.AST) -> Drift:
     return Drift(reason.replace("{}", quoted(node)), [(spot.module.path, line_of(node))])
 
 
-def _differs(spot: LocatedSite, compute: Callable[[Frame], Value]) -> bool:
-    """Tell whether something comes out differently on SM120 and SM121, in any scenario."""
-    pairs = zip(spot.frames(120), spot.frames(121), strict=True)
-    return any(compute(one) != compute(other) for one, other in pairs)
-
-
-def _code_before(module: Module, node: ast.AST) -> Iterator[ast.AST]:
-    """Yield the statements and the tests that may run before `node`, in its function."""
-    yield from (test for test, _ in flow.conditions(module, node))
-    for part in (node, *module.ancestors(node)):
-        if isinstance(part, Function | ast.Module):
-            return
-        if isinstance(part, ast.With | ast.AsyncWith):
-            yield from part.items
-        elif isinstance(part, ast.For):
-            yield part.iter
-        if isinstance(part, ast.stmt):
-            block = module.block_of(part)
-            yield from block[: block.index(part)]
-
-
 def _check_earlier_calls(spot: LocatedSite, claims_landed: bool) -> None:
-    code = list(_code_before(spot.module, spot.subject))
+    code = list(flow.code_before(spot.module, spot.subject))
     if "returned" in spot.site.same + spot.site.admit:
         code = getattr(spot.module.function_of(spot.match.node), "body", code)
     like = spot.site.like
@@ -202,7 +184,7 @@ def _check_landmark_runs(spot: LocatedSite) -> None:
     if spot.site.admit or spot.asks_about_flow:
         return
     module, statement = spot.module, spot.statement
-    earlier = (s for s in _code_before(module, statement) if isinstance(s, ast.stmt))
+    earlier = (s for s in flow.code_before(module, statement) if isinstance(s, ast.stmt))
     nodes = (n for s in earlier if not isinstance(s, Function) for n in (s, *own_nodes(s)))
     returns = [node for node in nodes if isinstance(node, ast.Return)]
     for *others, one, other in zip(*map(spot.frames, GPUS), strict=True):
@@ -280,8 +262,6 @@ def _check_later_changes(spot: LocatedSite) -> None:
     targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
     keys = _key_of_captures(spot)
     is_about_value = bool(holes(spot.question))
-    if not is_about_value and statement is not spot.match.node:
-        return
     entries = (target.slice for target in targets if isinstance(target, ast.Subscript))
     keys |= {entry.value for entry in entries if isinstance(entry, ast.Constant)}
     holds_value = is_about_value and (bool(keys) or statement.value in spot.match.captures.values())
@@ -302,7 +282,7 @@ def _check_later_changes(spot: LocatedSite) -> None:
                 frames = (frame for sm in SM12X for frame in spot.frames(sm))
                 is_harmless = all(flow.reached(f, module, change) is False for f in frames)
             else:
-                is_harmless = not _differs(spot, partial(_effect, module, change))
+                is_harmless = not spot.differs(partial(_effect, module, change))
             if not is_harmless:
                 raise _drift(spot, f"{{}} may change `{name}` after the landmark", change)
 

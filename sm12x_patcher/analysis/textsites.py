@@ -11,12 +11,12 @@ from sm12x_patcher.analysis.build_code.conditions import Values, holds
 from sm12x_patcher.analysis.build_code.cpp import CppSource
 from sm12x_patcher.analysis.build_code.source import BuildSource, Claim
 from sm12x_patcher.analysis.evaluator import Frame
-from sm12x_patcher.analysis.lexing import Language, Span, language_of, line_at
 from sm12x_patcher.analysis.markers import marker_lines
 from sm12x_patcher.analysis.scenario import GPUS, SM12X, GpuScenario
 from sm12x_patcher.analysis.source import Project
 from sm12x_patcher.analysis.text_edit import edited_text, end_of_line, replacement
 from sm12x_patcher.errors import Drift, SiteNotFound
+from sm12x_patcher.lexing import Language, Span, language_of, line_at
 from sm12x_patcher.patchsets.engine import Gates
 from sm12x_patcher.patchsets.fix import TEXT_SUFFIXES, TextSite, as_tuple
 from sm12x_patcher.text import decode, encode

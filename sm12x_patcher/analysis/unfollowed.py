@@ -130,7 +130,7 @@ def stops(frame: "Names", nodes: Iterable[ast.AST], depth: int = 0) -> Iterator[
     assert module is not None
     for root in nodes:
         for node in _may_raise(root):
-            for condition in _raises_when(frame, node, depth):
+            for condition in _node_raises_when(frame, node, depth):
                 reader = RoughReader(frame)
                 runs = flow.reached(reader, module, node)
                 # At the top, an exit before the call is an exit before the landmark too.
@@ -147,7 +147,9 @@ def _may_raise(root: ast.AST) -> list[ast.Call | ast.Subscript]:
     return [n for n in parts if isinstance(n, ast.Call | ast.Subscript) and not is_reporting(n)]
 
 
-def _raises_when(frame: "Names", node: ast.Call | ast.Subscript, depth: int) -> Iterator[Value]:
+def _node_raises_when(
+    frame: "Names", node: ast.Call | ast.Subscript, depth: int
+) -> Iterator[Value]:
     module = frame.module
     assert module is not None
     relevant = partial(may_ask_gpu, frame.machine, module)
@@ -169,7 +171,7 @@ def _raises_when(frame: "Names", node: ast.Call | ast.Subscript, depth: int) -> 
     for callee in leaves(RoughReader(frame, every_test=True).value(node.func)):
         if isinstance(callee, Closure):
             if depth < MAX_CALLS:
-                yield from _function_raises_when(frame, node, callee, depth, is_given_gpu)
+                yield from _call_raises_when(frame, node, callee, depth, is_given_gpu)
         elif is_statement and isinstance(callee, Unknown):
             on_gpu = any(
                 frame.watch(partial(frame.value, a))[1] for a in filter(relevant, arguments)
@@ -183,19 +185,26 @@ def _follows_gpu_test(frame: "Names", module: Module, call: ast.Call) -> bool:
     return frame.watch(partial(flow.reached, RoughReader(frame), module, call))[1]
 
 
-def _function_raises_when(
+def _call_raises_when(
     frame: "Names", call: ast.Call, callee: Closure, depth: int, is_given_gpu: bool
 ) -> Iterator[Value]:
     if not (callee.module and isinstance(callee.node, Function)):
         return
-    inner = frame.entered(call, callee)
+    yield from raises_when(frame.entered(call, callee), callee.node, depth, is_given_gpu)
+
+
+def raises_when(
+    frame: "Names", function: Function, depth: int = 0, is_given_gpu: bool = False
+) -> Iterator[Value]:
+    """Yield the conditions, that have to do with the GPU, under which a frame's function raises."""
+    assert frame.module is not None
     # Names do not show which of the parameters hold something of the GPU.
-    reader = RoughReader(inner, every_test=is_given_gpu)
-    for statement in _raising_statements(callee.node):
-        condition, on_gpu = frame.watch(partial(_is_raised, reader, callee.module, statement))
+    reader = RoughReader(frame, every_test=is_given_gpu)
+    for statement in _raising_statements(function):
+        condition, on_gpu = frame.watch(partial(_is_raised, reader, frame.module, statement))
         if on_gpu or condition is True or rests_on_gpu_model(condition):
             yield condition
-    yield from (stop.condition for stop in stops(inner, callee.node.body, depth + 1))
+    yield from (stop.condition for stop in stops(frame, function.body, depth + 1))
 
 
 @lru_cache(maxsize=1 << 12)

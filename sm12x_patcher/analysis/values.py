@@ -168,6 +168,13 @@ def singles_out(code: str) -> bool:
     return _SINGLES_OUT.search(code) is not None
 
 
+def lists_sm12x(value: Value) -> bool:
+    """Tell whether a value is a collection with the number of SM120 or SM121 in it."""
+    if not isinstance(value, tuple | dict) or isinstance(value, Capability):
+        return False
+    return any(item in (12, 120, 121, (12, 0), (12, 1)) for item in value)
+
+
 def rests_on_gpu_model(value: Value) -> bool:
     """Tell whether a value has an unknown part that names a GPU's model, not only its platform."""
     return any(map(names_gpu_model, suspects(value)))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sm12x_patcher.analysis.build_code.conditions import holds
 from sm12x_patcher.analysis.build_code.source import Arm, BuildSource, Claim
-from sm12x_patcher.analysis.lexing import Span, blanked
+from sm12x_patcher.lexing import Span, blanked
 
 _ARGUMENT = re.compile(r'"(?:\\.|[^"\\])*"|[()]|(?:\\.|[^\s()"])+', re.S)
 _TESTS = ("if", "elseif", "while")

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 
 from sm12x_patcher.analysis.build_code.conditions import Values, holds
 from sm12x_patcher.analysis.build_code.source import Arm, BuildSource, Claim
-from sm12x_patcher.analysis.lexing import Span, blanked
 from sm12x_patcher.analysis.scenario import GPUS, SM12X
+from sm12x_patcher.lexing import Span, blanked
 
 _DIRECTIVE = re.compile(r"(?m)^[ \t]*#[ \t]*(ifdef|ifndef|if|elif|else|endif)\b((?:\\\r?\n|.)*)")
 _IF = re.compile(r"\s*\b(if|while)\b\s*(?:constexpr\s*)?\(")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sm12x_patcher.analysis.build_code.conditions import Values
-from sm12x_patcher.analysis.lexing import Span, blanked, comments_and_strings, language_of
+from sm12x_patcher.lexing import Span, blanked, comments_and_strings, language_of
 
 
 @dataclass(frozen=True)

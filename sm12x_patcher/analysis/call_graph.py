@@ -1,0 +1,119 @@
+"""Finds the functions that some code may run, by their names alone.
+
+The evaluator follows a call only where it can tell what is called. This also finds constructors,
+properties, context managers and the methods of unknown objects, at the price of finding too many.
+"""
+
+import ast
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sm12x_patcher.analysis.source import Function, Module, Project, dotted, imported_names, walk
+
+MAX_FUNCTIONS = 200
+# How many imports deep the search goes.
+MAX_FILES = 4
+_IMPLICIT_METHODS = ("__new__", "__init__", "__post_init__", "__enter__", "__call__")
+_CALL = re.compile(r"([A-Za-z_][\w.]*)\(")
+_CALL_FOR_EFFECT = re.compile(r"(?m)(?:^[ \t]*|\): )(?:with )?([A-Za-z_][\w.]*)\(")
+_COMMENT_OR_DOCSTRING = re.compile(r'#.*|"""[\s\S]*?"""')
+
+
+class _Use(NamedTuple):
+    """A dotted name in a module, which is `files` imports away from the start."""
+
+    module: Module
+    name: str
+    files: int
+    # A call made for its effect is likely a check. Only those are followed from file to file.
+    is_for_effect: bool
+
+
+def functions_run_by(
+    project: Project, module: Module, nodes: Iterable[ast.AST]
+) -> Iterator[tuple[Module, Function]]:
+    """Yield the functions that the nodes may run, directly or not, the nearest first."""
+    names = (name for node in nodes for name in map(_name_of, walk(node)) if name)
+    waiting = deque(_Use(module, name, 0, True) for name in dict.fromkeys(names))
+    followed = set(waiting)
+    found: set[ast.AST] = set()
+    while waiting and len(found) < MAX_FUNCTIONS:
+        use = waiting.popleft()
+        further = list(_uses_in_other_files(project, use))
+        for definition in _definitions(use):
+            if definition not in found:
+                found.add(definition)
+                further += _uses_in(definition, use)
+                if isinstance(definition, Function):
+                    yield use.module, definition
+        waiting += (one for one in dict.fromkeys(further) if one not in followed)
+        followed.update(further)
+
+
+def constructors(holder: ast.AST) -> list[Function]:
+    """Return the methods of a class that run without being named."""
+    members = holder.body if isinstance(holder, ast.ClassDef) else []
+    return [m for m in members if isinstance(m, Function) and m.name in _IMPLICIT_METHODS]
+
+
+def _name_of(node: ast.AST) -> str | None:
+    """Return the dotted name of a node. An owner that has no name is `super` or `_`."""
+    match node:
+        case ast.Attribute(value=ast.Call(func=ast.Name(id="super"))):
+            return f"super.{node.attr}"
+        case ast.Attribute():
+            return dotted(node) or f"_.{node.attr}"
+    return dotted(node)
+
+
+def _definitions(use: _Use) -> Iterator[ast.stmt]:
+    for definition in use.module.by_last_name.get(use.name.rpartition(".")[2], ()):
+        if isinstance(definition, ast.ClassDef):
+            yield from constructors(definition)
+        else:
+            yield definition
+
+
+def _uses_in(definition: ast.stmt, origin: _Use) -> Iterator[_Use]:
+    """Yield the names that a definition calls, read from its text, or that a table lists."""
+    module = origin.module
+    if not isinstance(definition, Function):
+        listed = getattr(getattr(definition, "value", None), "elts", ())
+        yield from (origin._replace(name=name) for name in map(dotted, listed) if name)
+        return
+    text = _COMMENT_OR_DOCSTRING.sub("", module.source_of(definition))
+    for_effect = _CALL_FOR_EFFECT.findall(text)
+    for name in _CALL.findall(text):
+        if name != definition.name:
+            yield _Use(module, name, origin.files, name in for_effect)
+
+
+def _uses_in_other_files(project: Project, use: _Use) -> Iterator[_Use]:
+    """Yield what an imported name stands for, or a method in the files of the base classes."""
+    if not use.is_for_effect or use.files >= MAX_FILES:
+        return
+    first, _, rest = use.name.partition(".")
+    if first in ("self", "cls", "super") and rest:
+        is_own = rest in use.module.by_last_name and (first != "super" or use.files > 0)
+        if is_own or "." in rest:
+            return
+        for base in use.module.subclasses:
+            for home, _ in _imported(project, use.module, base):
+                yield _Use(home, use.name, use.files + 1, True)
+    else:
+        for home, name in _imported(project, use.module, use.name):
+            yield _Use(home, name, use.files + 1, True)
+
+
+def _imported(project: Project, module: Module, name: str) -> Iterator[tuple[Module, str]]:
+    """Yield the module of the package that a dotted name is imported from, and its name there."""
+    first, _, rest = name.partition(".")
+    for statement in module.imports:
+        if not (first and module.mentions(statement, first)):
+            continue
+        if qualified := imported_names(module, statement).get(first):
+            owner, _, last = f"{qualified}.{rest}".rstrip(".").rpartition(".")
+            if owner and (home := project.importable(owner)):
+                yield home, last
