@@ -16,7 +16,7 @@ from benchmarks.carry_tools import OURS, TOOLS, Answer, Referee, on_disk, take_i
 CHANGES = 100
 FILES = 160
 # Change it after tuning the carrying code on these cases, so that the figures stay a fair test.
-SEED = 104
+SEED = 105
 _RIGHT = ("carried", "landed", "refused")
 _WRONG = ("misplaced", "broken", "not cured", "needless", "false landing")
 

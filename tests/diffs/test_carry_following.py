@@ -204,6 +204,24 @@ def test_wider_test_must_not_shut_out_upstreams_new_arm():
     assert "cannot be reached" in reason(module(CHAIN), module(ours), module(theirs))
 
 
+def test_value_that_nothing_reads_any_more_is_not_set():
+    theirs = edited(BODY, {"stages=stages": "stages=4"})
+    assert carry(module(BODY), module(edited(BODY, REWRITE)), module(theirs)) == "drifted"
+
+
+def test_entry_that_is_taken_out_again_is_not_landed():
+    base = "GPUS = [\n    120,\n]\n"
+    ours = edited(base, {"]": "    121,\n]"})
+    assert carry(base, ours, ours + "OTHER = 1\n") == "landed"
+    assert carry(base, ours, ours + "GPUS.remove(121)\n") == "drifted"
+
+
+def test_argument_that_upstream_took_and_then_renamed_is_not_added_again():
+    base = "def f(a, b):\n    go(\n        size=a,\n        block=a,\n    )\n"
+    ours = edited(base, {"block=a": "tokens=b,\n        block=b"})
+    assert carry(base, ours, edited(ours, {"tokens=b": "in_flight=a + b"})) == "drifted"
+
+
 GUARD = {"stages = 4": "assert sm != 121\nstages = 4"}
 
 
@@ -222,6 +240,7 @@ GUARD = {"stages = 4": "assert sm != 121\nstages = 4"}
         (REWRITE, {"grid = make": "for stages in (2, 4):\n    warm(stages)\ngrid = make"}),
         (REWRITE, {"warps = pick": "if use_new():\n    return start(1)\nwarps = pick"}),
         (REWRITE, {"stages = 2 if sm == 121 else 4": "stages = twice(2 if sm == 121 else 4)"}),
+        (REWRITE, {"warps = pick": "require_gpu(sm)\nwarps = pick"}),
         (INSERT, {"launch(": "stages, _ = tuned()\nlaunch("}),
         (INSERT, {"stages = fit": "    stages = fit"}),
     ],
@@ -243,6 +262,8 @@ def test_lines_without_their_effect_are_not_landed(patch, upstream):
         HEAD + "@guarded\n" + function("run"),
         module(edited(BODY, {"launch(": "validate_device()\nlaunch("})),
         module(BODY) + "run = other\n",
+        module(BODY) + "assert capability() != 121\n",
+        module(BODY) + "def start(sm):\n    if sm == 121:\n        raise ValueError\n    run(sm)\n",
     ],
 )  # fmt: skip
 def test_removed_statement_that_survives_is_not_landed(theirs):

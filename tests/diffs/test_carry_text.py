@@ -112,6 +112,12 @@ def test_overwritten_value_is_not_landed():
     assert carry(*sides) == "drifted"
 
 
+def test_line_under_an_else_without_braces_is_not_landed():
+    ours = edited(BODY, CHECK)
+    theirs = edited(ours, {"  fit(": "  if (arch >= 100) tune(); else\n  fit("})
+    assert carry(*(kernel(function("run", body)) for body in (BODY, ours, theirs))) == "drifted"
+
+
 CMAKE = """\
 set(ARCHS "8.0;9.0;12.0")
 if(VERSION GREATER 12.8)
@@ -134,6 +140,10 @@ PINS = "one==1.0\ntwo==2.0\nthree==3.0\nfour==4.0\n"
         ("CMakeLists.txt", CMAKE, {"12.0f": "12.0a"}, {"12.8)": "12.8)\nelse()"}, "drifted"),
         ("CMakeLists.txt", CMAKE, {"12.0f": "12.0a"}, {"12.0f": "12.0a", "VERSION GREATER 12.8": "FALSE"}, "drifted"),
         ("CMakeLists.txt", CMAKE, {';12.0"': ';12.1"'}, {';12.0"': ';12.1"', "endif()": 'endif()\nset(ARCHS "9.0")'}, "drifted"),
+        ("CMakeLists.txt", CMAKE, {';12.0"': ';12.1"'}, {';12.0"': ';12.1"', "${ARCHS}": "${OTHERS}"}, "drifted"),
+        ("CMakeLists.txt", CMAKE, {';12.0"': ';12.1"'}, {';12.0")': ';12.1")\n]]', "set(A": "#[[\nset(A"}, "drifted"),
+        ("CMakeLists.txt", CMAKE, {';12.0"': ';12.1"'}, {';12.0")': ';12.1")\nendfunction()', "set(A": "function(f)\nset(A"}, "drifted"),
+        ("pins.txt", PINS, {"2.0": "2.1"}, {"2.0": "2.1", "4.0\n": "4.0\ntwo<2.1\n"}, "drifted"),
         ("pins.txt", PINS, {"2.0": "2.1"}, {"1.0": "1.5", "3.0": "3.5"}, {"1.0": "1.5", "2.0": "2.1", "3.0": "3.5"}),
         ("pins.txt", PINS, {"2.0": "2.1"}, {"1.0": "1.5", "2.0": "2.1", "3.0": "3.5"}, "landed"),
         ("pins.txt", PINS, {"two==2.0\n": ""}, {"two==2.0\n": "", "1.0": "1.5"}, "landed"),

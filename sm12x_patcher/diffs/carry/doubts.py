@@ -6,7 +6,7 @@ set, or keep what the patch removes in other words. This reads lines, so any lan
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from sm12x_patcher.diffs.align import Block, differences
 from sm12x_patcher.diffs.carry.hardware import is_about_other_hardware, mentions_gpu
@@ -29,6 +29,7 @@ _RETURNS = re.compile(r"\b(?:return|continue|break|goto)\b")
 _FAILURES = re.compile(r"\b(?:raise|throw|assert|static_assert|\w*CHECK\w*|FATAL_ERROR)\b|#error")
 _COMPUTED_RETURN = re.compile(r"\breturn\b[^\n]*\(")
 _CHECKING_CALL = re.compile(r"^\s*[\w.:]*(?:check|valid|verify|require|ensure)\w*\(", re.M | re.I)
+_SM12X = re.compile(r"(?<![\d.])12[01]0?(?!\d)|\(12, *[01]\)|spark|gb10", re.IGNORECASE)
 _KEYWORD = re.compile(r"\w+=(?!=)")
 _DECORATOR = re.compile(r"^\s*@(?:\w+\.)*(\w+)", re.MULTILINE)
 # The decorators that are known to run the function as it is written.
@@ -66,7 +67,9 @@ def find_doubt(
     for helper in helpers:
         if change.survives_in("", without_comments(helper.text)):
             return Doubt(_SURVIVES, "", helper.text, old_code_survives=True)
-    if in_function and (unused := change.unused_in(patched, target)):
+        if _FAILURES.search(code := without_comments(helper.text)) and _names_sm12x(code):
+            return Doubt(_EXIT, "", helper.text)
+    if unused := change.unused_in(patched, target):
         return Doubt(_UNUSED.format(min(unused)), "".join(patched), "".join(target))
     for block in theirs:
         was, now = "".join(patched[block.old]), "".join(target[block.new])
@@ -90,7 +93,8 @@ class _Change:
         self._added = "".join(line for block in blocks for line in patched[block.new])
         self._uses = names_in(self._added)
         governed = "".join(line for block in blocks for line in _with_body(patched, block))
-        self._sets = set(assigned_names(governed))
+        tables = "".join(_table_opening(patched, block) for block in blocks)
+        self._sets = set(assigned_names(governed + tables))
         self._kept_names = names_in("".join(patched))
         # For each name that a block takes away, the names of the lines that had it.
         self._removed_lines: dict[str, list[set[str]]] = {}
@@ -123,7 +127,8 @@ class _Change:
 
     def is_cut_off_by(self, block: Block, was: str, now: str) -> bool:
         """Tell whether upstream's new lines leave the function in a case that the patch is for."""
-        returns, fails = _has_more(_RETURNS, was, now), _has_more(_FAILURES, was, now)
+        returns = _has_more(_RETURNS, was, now)
+        fails = _has_more(_FAILURES, was, now) or _has_more(_CHECKING_CALL, was, now)
         gained = " ".join(count_names(now) - count_names(was))
         if (returns or fails) and mentions_gpu(now) and mentions_gpu(gained):
             return True
@@ -151,6 +156,35 @@ class _Change:
         if block.old_start < self._last and in_function:
             names |= self._uses - self._sets
         return names
+
+
+def find_moved_check(before: str, after: str, around: str) -> Doubt | None:
+    """Return a doubt if a check for SM12x that the patch removes stands in the code `around`."""
+    if len(_sm12x_checks(before)) <= len(_sm12x_checks(after)):
+        return None
+    found = _sm12x_checks(around)
+    return Doubt(_SURVIVES, "", found[0], old_code_survives=True) if found else None
+
+
+def _sm12x_checks(code: str) -> list[str]:
+    """Return the places that fail and name SM120 or SM121, in their own line or the one above."""
+    lines = split_lines(without_comments(code))
+    pairs = (above + line for above, line in pairwise(["", *lines]) if _FAILURES.search(line))
+    return list(filter(_names_sm12x, pairs))
+
+
+def _names_sm12x(code: str) -> bool:
+    return bool(_SM12X.search(code))
+
+
+def _table_opening(lines: Sequence[str], block: Block) -> str:
+    """Return the line `name = [` of the list, set or dictionary that a block adds entries to."""
+    if block.new_start == block.new_end:
+        return ""
+    depth = len(indent_of(lines[block.new_start]))
+    above = (lines[number] for number in reversed(range(block.new_start)))
+    outer = next((line for line in above if line.strip() and len(indent_of(line)) < depth), "")
+    return outer if outer.rstrip().endswith(("= [", "= {", "= (")) else ""
 
 
 def _has_more(pattern: re.Pattern[str], was: str, now: str) -> bool:

@@ -19,7 +19,7 @@ _ASSIGNMENT = re.compile(
         | \#[ ]*(?:define|undef)[ ]+(?P<macro>\w+)
         | (?P<case>case[ ][^:\n]+):
         | (?P<key>"[^"\n]+"):[ ]
-    ) | ^(?P<requirement>[\w.-]+)(?:\[[^]\n]*\])?[ ]?[=<>~!]=[ ]?\d""",
+    ) | ^(?P<requirement>[\w.-]+)(?:\[[^]\n]*\])?[ ]?(?:[=<>~!]=|[<>])[ ]?\d""",
     re.VERBOSE | re.MULTILINE,
 )
 

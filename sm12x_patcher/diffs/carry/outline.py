@@ -7,6 +7,7 @@ from sm12x_patcher.diffs.carry.conditions import Condition
 from sm12x_patcher.diffs.carry.hardware import is_for_other_hardware
 from sm12x_patcher.diffs.carry.scope import without_comments
 from sm12x_patcher.diffs.scopes import Span, spans
+from sm12x_patcher.lexing import Language, comments_and_strings
 
 C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".inl", ".hip")
 CMAKE_SUFFIXES = (".cmake", "CMakeLists.txt")
@@ -26,6 +27,7 @@ _AS_PYTHON = {"&&": "and", "||": "or", "!": "not", "::": ".", "true": "True", "f
 _AS_PYTHON |= {"AND": "and", "OR": "or", "NOT": "not", "STREQUAL": "==", "FALSE": "False"}
 _NO_FUNCTION = {"__launch_bounds__", "__attribute__", "alignas", "decltype", "__align__"}
 _COMMENTED_OUT = Condition("False")
+_IS_CALLED = Condition("the_function_is_called")
 
 
 @dataclass
@@ -115,6 +117,8 @@ class _CReader:
         innermost = self._open[-1]
         if innermost.words[:1] == ["if"] and not innermost.depth:
             found.append(Condition(_test(innermost.words)))  # An `if` without braces.
+        elif innermost.words == ["else"]:
+            found += (condition.negated() for condition in innermost.chain.conditions[-1:])
         return tuple(found)
 
     def _directive(self, name: str, rest: str) -> None:
@@ -219,7 +223,8 @@ def _defined_name(words: list[str]) -> tuple[str, bool]:
 
 
 def _cmake_outline(lines: list[str]) -> Outline:
-    text = without_comments("".join(lines))
+    whole = "".join(lines)
+    text = without_comments(whole)
     result = Outline([], [()])
     chains: list[_Chain] = []
     opened: list[tuple[str, int]] = []
@@ -240,6 +245,12 @@ def _cmake_outline(lines: list[str]) -> Outline:
         elif command in ("endfunction", "endmacro") and opened:
             result.spans.append(Span(*opened.pop(), line + 1))
         in_force = tuple(condition for chain in chains for condition in chain.conditions)
+        if opened:
+            in_force += (_IS_CALLED,)
     result.conditions += [in_force] * (len(lines) + 1 - len(result.conditions))
+    for start, end in comments_and_strings(whole, Language.CMAKE)[0]:
+        if breaks := whole.count("\n", start, end):
+            first = whole.count("\n", 0, start) + 1
+            result.conditions[first : first + breaks] = [(_COMMENTED_OUT,)] * breaks
     result.spans.sort(key=lambda span: span.start)
     return result

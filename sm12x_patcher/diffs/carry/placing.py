@@ -11,6 +11,7 @@ from sm12x_patcher.diffs.carry.elements import Clash, merge_elements
 from sm12x_patcher.diffs.carry.hazards import hazards
 from sm12x_patcher.diffs.carry.import_changes import bindings
 from sm12x_patcher.diffs.carry.line_merge import LineMerge
+from sm12x_patcher.diffs.carry.names import count_names
 from sm12x_patcher.diffs.carry.pairing import wording_ratio
 from sm12x_patcher.diffs.carry.scope import Splice
 from sm12x_patcher.diffs.carry.statements import EXITS, Node, census
@@ -106,7 +107,15 @@ def _rewrite(edit: StatementChange, match: BlockMatch) -> Splice:
         raise Drift(reasons.CLASH, subject=old.brief) from None
     if text is None:
         raise Drift(reasons.CHANGED, subject=old.brief)
+    if 0 < _words_changed(found.text, text) < _words_changed(old.text, new.text):
+        raise Drift(reasons.HALF_THERE, subject=old.brief)
     return Splice(found.start, found.stop, text)
+
+
+def _words_changed(before: str, after: str) -> int:
+    """Count the names and numbers that one text has, and the other lacks."""
+    old, new = count_names(before), count_names(after)
+    return (old - new).total() + (new - old).total()
 
 
 def _replace(edit: StatementChange, match: BlockMatch) -> list[Splice]:

@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from sm12x_patcher.diffs.carry import reasons
-from sm12x_patcher.diffs.carry.doubts import REPLACED
+from sm12x_patcher.diffs.carry.doubts import REPLACED, find_moved_check
 from sm12x_patcher.diffs.carry.import_changes import ImportChange
 from sm12x_patcher.diffs.carry.meaning import Unit
 from sm12x_patcher.diffs.carry.package import moved_file
@@ -58,8 +58,13 @@ def _carry_definition(path: str, unit: Unit, base_names: set[str], tree: Tree) -
             outcomes = change.carry(Homes(homes.main, list(dict.fromkeys(homes.parts + parts))))
     for outcome in outcomes:
         _require_valid(tree, outcome.scope.path)
-        if line := PythonFile.of(tree, outcome.scope.path).replaced.get(outcome.scope.name):
+        file = PythonFile.of(tree, outcome.scope.path)
+        if line := file.replaced.get(outcome.scope.name):
             outcome.doubt(Doubt(REPLACED, "", line))
+        if outcome.verdicts and Presence.NEEDED not in outcome.verdicts:
+            around = file.callers_and_module(outcome.scope.name)
+            if doubt := find_moved_check(unit.before, unit.after, around):
+                outcome.doubt(doubt)
     return outcomes
 
 

@@ -86,6 +86,18 @@ class PythonFile:
         """The text of all its import statements."""
         return "".join(node.text for node in self.root.walk() if node.word in ("import", "from"))
 
+    def callers_and_module(self, name: str) -> str:
+        """Return the text of the module's own statements, and of the functions that call `name`."""
+        call = f"{name.rpartition('.')[2]}("
+        functions = (
+            "".join(part.text for part in node.walk())
+            for other, nodes in self.definitions.items()
+            for node in nodes
+            if other != name and node.word != "class"
+        )
+        callers = [text for text in functions if call in text]
+        return "".join([self.scopes("")[0].text, *callers])
+
     def scopes(self, name: str, keep: Collection[str] = ()) -> list[Scope]:
         """Return the scopes with a dotted name, as `skeleton` shows them. "" is the module."""
         nodes = self.definitions.get(name, []) if name else [self.root]

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from sm12x_patcher.diffs.carry import reasons
 from sm12x_patcher.diffs.carry.conditions import Condition, can_hold, why_misplaced
@@ -46,7 +47,7 @@ def check_branches(
 def check_values_are_used(edits: Iterable[StatementChange], patched: Node, after: Node) -> None:
     """Raise `Drift` if a variable that the edits set was read later, and now is not.
 
-    After a split, the statement that reads it may be in the other function.
+    Upstream may have dropped the statement that reads it, or moved that to another function.
     """
     for edit in edits:
         for name in sorted(variables_set(edit.new.walk())):
@@ -60,7 +61,8 @@ def _is_read_after(name: str, keys: set[str], scope: Node) -> bool:
     for node in reversed(list(scope.walk())):
         if node.key in keys:
             return False
-        if name in node.words:
+        # A name before `=` is assigned to, or is a keyword.
+        if any(word == name and then != "=" for word, then in pairwise([*node.words, ""])):
             return True
     return True
 

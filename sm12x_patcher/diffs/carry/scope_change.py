@@ -25,7 +25,7 @@ from sm12x_patcher.text import Overlap, splice_lines, split_lines
 # These say only that statements could not be matched, so a merge of lines may still succeed.
 _LINES_OVERRULE: tuple[str, ...] = (reasons.CHANGED, reasons.NO_NEIGHBOUR, reasons.UNCONFIRMED)
 # For these, the merge of lines must be one that git would make too.
-_GIT_OVERRULES = (reasons.NO_BLOCK, reasons.ORDER)
+_GIT_OVERRULES = (reasons.NO_BLOCK, reasons.ORDER, reasons.HALF_THERE)
 _STUB = re.compile(r"^[ \t]*def \w+\(\): \.\.\.\n", re.MULTILINE)
 
 
@@ -186,7 +186,7 @@ class _Attempt:
         if any(drift.reason not in overruled for drift in refusals.values()):
             return text, refusals
         try:
-            self._check(merged, needed, is_split)
+            self._check(merged, needed)
         except Drift as drift:
             return text, {edit: _copy(drift) for edit in refusals}
         return (merged, {}) if self._is_complete(merged, edits) else (text, refusals)
@@ -205,7 +205,7 @@ class _Attempt:
         try:
             kept = [] if self._caller else self._change.kept
             text = splice_lines(self.scope.lines, with_cosmetics(splices, kept, self._base))
-            self._check(text, placed, is_split)
+            self._check(text, placed)
             result = Correspondence(self._change.ours, self._parse(text), self._outer)
             if result.theirs.whole != result.own.whole:
                 unseen = [edit for edit in placed if presence(edit, result) is None]
@@ -222,13 +222,12 @@ class _Attempt:
                 text = commented
         return text, refusals
 
-    def _check(self, text: str, edits: list[StatementChange], is_split: bool) -> None:
+    def _check(self, text: str, edits: list[StatementChange]) -> None:
         result = self._parse(text)
         if sorted(_STUB.findall(text)) != sorted(_STUB.findall(self.scope.text)):
             raise Drift(reasons.UNCONFIRMED)
         check_branches(edits, self._change.ours, self._theirs, result, self._outer)
-        if is_split:
-            check_values_are_used(edits, self._change.ours, result)
+        check_values_are_used(edits, self._change.ours, result)
 
     def _is_complete(self, text: str, edits: list[StatementChange]) -> bool:
         """Tell whether a merged text would be read as having the edits, and not get them again."""
