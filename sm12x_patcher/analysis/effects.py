@@ -33,6 +33,9 @@ def check_neighbours(before: LocatedSite, after: LocatedSite) -> None:
         if is_lost and _is_special_to_sm120(before, statement):
             reason = f"the edit would take {quoted(statement)} away from SM120"
             raise SwitchesNeighbour(reason, [(module.path, statement.lineno)])
+        if not turned_on and not before.site.exclude and _is_written_for_sm121(before, statement):
+            reason = f"the edit would take {quoted(statement)} away from SM121, which it is for"
+            raise SwitchesNeighbour(reason, [(module.path, statement.lineno)])
         if before.site.shared or _belongs_to_the_fix(before, after, statement, turned_on, on_120):
             continue
         reason = f"the edit would also switch {'on' if turned_on else 'off'} {quoted(statement)}"
@@ -100,6 +103,21 @@ def _change_in_reach(
 def _is_special_to_sm120(spot: LocatedSite, statement: ast.stmt) -> bool:
     frames = (frame for sm in _OTHER_GPUS for frame in spot.frames(sm))
     return all(flow.tests_hold(frame, spot.module, statement) is False for frame in frames)
+
+
+def _is_written_for_sm121(spot: LocatedSite, statement: ast.stmt) -> bool:
+    """Tell whether a statement stands in a later arm of the gate, with a test for SM121 alone."""
+    if flow.is_exit(statement) and not isinstance(statement, ast.Return):
+        return False
+    around_landmark = dict(flow.conditions(spot.module, spot.subject))
+    for test, outcome in flow.conditions(spot.module, statement):
+        if outcome and test not in around_landmark and test.lineno > spot.statement.lineno:
+            passing = {
+                sm for sm in GPUS if any(truth(f.value(test)) is not False for f in spot.frames(sm))
+            }
+            if passing == {121}:
+                return True
+    return False
 
 
 def _belongs_to_the_fix(

@@ -13,15 +13,24 @@ from sm12x_patcher.analysis.call_graph import constructors, functions_run_by
 from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.goals import LocatedSite
 from sm12x_patcher.analysis.mutation import is_reporting, uses_of
+from sm12x_patcher.analysis.patterns import find_all
 from sm12x_patcher.analysis.relevance import may_ask_gpu
-from sm12x_patcher.analysis.source import Function, Module, own_nodes, quoted
+from sm12x_patcher.analysis.scenario import SM12X
+from sm12x_patcher.analysis.source import Function, Module, dotted, own_nodes, quoted
 from sm12x_patcher.analysis.unfollowed import RoughReader, gpu_inputs, raises_when
 from sm12x_patcher.analysis.values import Closure, Value, is_known, leaves, singles_out
 from sm12x_patcher.errors import Drift
+from sm12x_patcher.patchsets.fix import as_tuple
 
 
 def check_hidden_splits(spot: LocatedSite) -> None:
-    """Raise `Drift` if SM121 may fail, or turn away, on a way that SM120 takes to the landmark."""
+    """Raise `Drift` if SM121 may fail, or turn away, on a way that SM120 takes to the landmark.
+
+    Where SM12x must not reach the landmark, raise it if they may reach a copy instead.
+    """
+    if spot.site.exclude:
+        _check_copies(spot)
+        return
     own = spot.match.node if hasattr(spot.statement, "body") else spot.statement
     earlier = [*flow.code_before(spot.module, spot.subject), own]
     running = [node for node in earlier if not isinstance(node, Function | ast.ClassDef)]
@@ -105,7 +114,7 @@ def _check_callers(spot: LocatedSite) -> None:
         raise Drift(reason, [(module.path, use.lineno) for use in uses])
 
 
-def _is_reached(module: Module, node: ast.expr, frame: Frame) -> Value:
+def _is_reached(module: Module, node: ast.AST, frame: Frame) -> Value:
     return flow.reached(RoughReader(frame), module, node)
 
 
@@ -123,3 +132,23 @@ def _check_overrides(spot: LocatedSite) -> None:
 
 def _read_from_gpu(module: Module, node: ast.stmt, frame: Frame) -> Value:
     return tuple(gpu_inputs(frame.of(frame.machine, module), [node]))
+
+
+def _check_copies(spot: LocatedSite) -> None:
+    """Check that SM12x calls no other function of the file in which it reaches the same code."""
+    module = spot.module
+    own = module.function_of(spot.match.node)
+    if own is None or spot.site.exclude != "reached":
+        return
+    frames = [frame for sm in SM12X for frame in spot.frames(sm)]
+
+    def runs_on_sm12x(node: ast.AST) -> bool:
+        return any(_is_reached(module, node, frame) is not False for frame in frames)
+
+    for call in (node for node in own_nodes(own) if isinstance(node, ast.Call)):
+        name = (dotted(call.func) or "").removeprefix("self.")
+        callees = [one for one in module.by_last_name.get(name, ()) if one is not own]
+        for copy in find_all(as_tuple(spot.site.find), callees):
+            if runs_on_sm12x(call) and runs_on_sm12x(copy.node):
+                reason = f"SM12x may reach the same code by way of {quoted(call)}"
+                raise Drift(reason, [(module.path, copy.node.lineno)])

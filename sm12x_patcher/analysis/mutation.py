@@ -18,9 +18,9 @@ _REPORTING = re.compile(
     r"print\w*|warnings\.warn|(\w+\.)*_?(log|logger|logging)\.\w+|log_\w+", re.I
 )
 _CHANGE = r"""
-    \bNAME\.(?:remove|discard|pop|clear|\w*update)\(    # in place
+    \bNAME\.(?:add|append|extend|insert|remove|discard|pop|clear|\w*update)\(
   | del[ ][\w.]*\bNAME\b
-  | \bNAME(?:\[.*\][ ]*=[^=]|[ ]*[-&^]=)
+  | \bNAME(?:\[.*\][ ]*=[^=]|[ ]*[-+&|^]=)
   | (?:\.|\n[ \t]+)NAME(?::[^=\n]+)?[ ]?=[^=]           # from outside, or in a subclass
   | setattr\(.*["']NAME["']
 """

@@ -37,7 +37,7 @@ from sm12x_patcher.analysis.values import (
     is_mutable,
     leaves,
     lift,
-    lists_sm12x,
+    lists_gpus,
     names_hardware,
     suspects,
     unknown,
@@ -279,7 +279,7 @@ class Names(ABC):
         `owner` is the last name of the module or the class that has the table.
         """
         module, project = self.module, self.machine.project
-        if module and lists_sm12x(found) and is_changed_by_other_file(project, module, owner, name):
+        if module and lists_gpus(found) and is_changed_by_other_file(project, module, owner, name):
             return self.give_up(name, suspect=True, from_gpu=(found,))
         return found
 

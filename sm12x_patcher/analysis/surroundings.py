@@ -46,7 +46,7 @@ def check_surroundings(spot: LocatedSite, claims_landed: bool) -> None:
     _check_landmark_runs(spot)
     _check_enclosing_expression(spot)
     _check_later_changes(spot)
-    if claims_landed and not spot.site.exclude:
+    if claims_landed:
         check_hidden_splits(spot)
 
 

@@ -19,6 +19,8 @@ Value = Any
 
 MAX_BRANCHES = 2000
 _MAX_CODE = 400
+_SMS = (70, 75, 80, 86, 87, 89, 90, 100, 101, 103, 107, 110, 120, 121)
+_GPU_NUMBERS = [form for sm in _SMS for form in (sm, sm // 10, divmod(sm, 10))]
 _HARDWARE = re.compile(
     r"(?<![a-z])(sm(_?\d+[a-z]?)?|smem|arch|archs|cc|gpu|rtx|uma|gb\d+|major|minor)(?![a-z])"
     r"|capabilit|spark|blackwell|geforce|tegra|integrated|platform|shared_mem|device_(name|prop)"
@@ -168,11 +170,11 @@ def singles_out(code: str) -> bool:
     return _SINGLES_OUT.search(code) is not None
 
 
-def lists_sm12x(value: Value) -> bool:
-    """Tell whether a value is a collection with the number of SM120 or SM121 in it."""
-    if not isinstance(value, tuple | dict) or isinstance(value, Capability):
+def lists_gpus(value: Value) -> bool:
+    """Tell whether a value is a collection that holds nothing but the numbers of GPUs."""
+    if not isinstance(value, tuple | dict) or isinstance(value, Capability) or not value:
         return False
-    return any(item in (12, 120, 121, (12, 0), (12, 1)) for item in value)
+    return all(item in _GPU_NUMBERS for item in value)
 
 
 def rests_on_gpu_model(value: Value) -> bool:

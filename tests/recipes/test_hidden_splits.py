@@ -100,3 +100,29 @@ def test_code_that_stops_sm121(one_fix, name):
 def test_a_table_that_another_file_changes(one_fix, case, other):
     assert state(one_fix, case | {"toy/a.py": ""}) == "landed"
     assert state(one_fix, case | {"toy/a.py": other}) == "drifted"
+
+
+@pytest.mark.parametrize(("kernel", "wanted"), [("plain", "landed"), ("fast", "drifted")])
+def test_a_copy_of_what_sm12x_must_not_reach(one_fix, kernel, wanted):
+    code = f"""
+        def run():
+            if 90 <= sm() < 120:
+                return kernels.fast()
+            return other()
+        def other():
+            return kernels.{kernel}()
+    """
+    fix = one_fix(SITE + 'exclude = "reached"\nedit = [{ op = "narrow" }]\n')
+    assert fix.plan({"toy/k.py": HEAD + dedent(code)}).state == wanted
+
+
+@pytest.mark.parametrize(("gpu", "wanted"), [(90, "needed"), (121, "drifted")])
+def test_an_arm_for_sm121_is_not_shut_out(one_fix, gpu, wanted):
+    code = f"""
+        def run():
+            if sm() == 120:
+                kernels.fast()
+            elif sm() == {gpu}:
+                kernels.own()
+    """
+    assert one_fix(SITE).plan({"toy/k.py": HEAD + dedent(code)}).state == wanted
