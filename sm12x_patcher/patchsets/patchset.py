@@ -70,6 +70,20 @@ class PatchSet:
                 earlier[path.stem] = path
         return notices
 
+    def stray_file_notices(self, engine: Engine) -> list[str]:
+        """Return a note for each recipe or diff that lies where it is never read."""
+        advice = {
+            "recipes/[!.]*.toml": "Move it into its engine's folder.",
+            f"recipes/{engine.name}/[!.]*.patch": "Add it with `sm12x import`.",
+            f"patches/{engine.name}/[!.]*.patch": "Add it with `sm12x import`.",
+        }
+        return [
+            f"{path} is not read. {cure}"
+            for layer in self.layers
+            for pattern, cure in advice.items()
+            for path in sorted(layer.root.glob(pattern))
+        ]
+
     def is_users_own(self, engine: Engine, fix: Fix) -> bool:
         """Tell whether the user made the fix, as against a bundled one or a copy of that."""
         bundled = BUNDLED / "recipes" / engine.name / f"{fix.id}.toml"

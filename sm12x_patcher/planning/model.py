@@ -62,6 +62,10 @@ class FixPlan:
         return replace(self, changes={}, executable={}, was_executable={})
 
     @property
+    def changes_files(self) -> bool:
+        return bool(self.changes or self.executable)
+
+    @property
     def modes(self) -> dict[str, tuple[bool, bool]]:
         """The executable bit before and after, for each file in which it changes."""
         return {path: (before, not before) for path, before in self.was_executable.items()}
@@ -91,7 +95,7 @@ class Plan:
     @property
     def steps(self) -> list[FixPlan]:
         """The fixes that change something."""
-        return [fix_plan for fix_plan in self.fixes if fix_plan.changes or fix_plan.executable]
+        return [fix_plan for fix_plan in self.fixes if fix_plan.changes_files]
 
     @property
     def changes(self) -> dict[str, Change]:

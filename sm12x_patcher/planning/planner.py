@@ -41,6 +41,7 @@ def plan(
     fixes = patch_set.fixes(target.engine)
     chosen_fixes, notices = choose(fixes, choice)
     notices += patch_set.replacement_notices(target.engine)
+    notices += patch_set.stray_file_notices(target.engine)
     chosen = {fix.id for fix in chosen_fixes}
     shown = {fix.id for fix in fixes if fix.id in chosen or choice.shows(fix)}
     asked = {fix.id for fix in fixes if choice.asks_for(fix)}

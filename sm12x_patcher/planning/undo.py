@@ -72,10 +72,15 @@ def without(target: Target, fixes: Sequence[AppliedFix]) -> Target:
 
 def _from_entry(target: Target, entry: ReceiptEntry, older: Sequence[ReceiptEntry]) -> AppliedFix:
     applied = AppliedFix(entry.id, entry=entry)
-    files = read_diff(entry.diff, f"the receipt of {entry.id}")
+    files = read_diff(entry.diff, f"the receipt of {entry.id}") if entry.diff else []
     if entry.id not in target.recorded and not any(_adds_marker(entry, file) for file in files):
         # The entry is for another install. If its lines are here, they are upstream's own.
         return applied
+    if not files:
+        for path, was_executable in (entry.was_executable or {}).items():
+            data = target.tree.read(path)
+            if data is not None and target.tree.is_executable(path) != was_executable:
+                applied.original[path] = data
     for file in files:
         hashes = entry.files.get(file.path)
         found = fingerprint(target.tree.read(file.path))

@@ -37,7 +37,7 @@ class Hashes(msgspec.Struct, frozen=True):
 class ReceiptEntry(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     state: str = "applied"
-    # Empty for a fix that a wheel's receipt only lists.
+    # Empty for a fix that a wheel's receipt only lists, or that changes nothing but modes.
     diff: str
     # The engine's version at the time.
     version: str | None = None
@@ -64,7 +64,8 @@ def parse_receipt(data: bytes | None, name: str = "", *, strict: bool) -> list[R
         return []
     try:
         # Unlike msgspec's decoder, json takes the escapes that stand for bytes outside UTF-8.
-        return [entry for entry in msgspec.convert(json.loads(data), Receipt).fixes if entry.diff]
+        entries = msgspec.convert(json.loads(data), Receipt).fixes
+        return [entry for entry in entries if entry.diff or entry.was_executable]
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         if not strict:
             return []

@@ -34,7 +34,7 @@ def wheel_receipt(plan: Plan, given: Input, earlier: bytes | None, gpu: str | No
     fixes = [entry for entry in parse_receipt(earlier, strict=False) if entry.id not in undone]
     carried = {entry.id for entry in fixes}
     for fix_plan in plan.fixes:
-        if fix_plan.changes:
+        if fix_plan.changes_files:
             fixes.append(record(fix_plan, plan.target.version))
         elif fix_plan.fix.id not in carried:
             fixes.append(ReceiptEntry(id=fix_plan.fix.id, state=fix_plan.state, diff=""))

@@ -64,7 +64,7 @@ def describe(plan: Plan, *, written: bool = False) -> TargetReport:
 
 
 def _describe_fix(plan: Plan, fix_plan: FixPlan, written: bool) -> FixReport:
-    changed = written and bool(fix_plan.changes or fix_plan.executable)
+    changed = written and fix_plan.changes_files
     if written:
         fix_plan = plan.afterwards.get(fix_plan.fix.id, fix_plan)
     return FixReport(

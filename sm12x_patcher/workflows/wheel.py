@@ -89,7 +89,7 @@ def wheel(
     repack = Repack(source, real_changes(plan), plan.executable, requirements)
     report.notices += requirements.check_found(source.name)
     report.version = str(repack.version)
-    if not plan.changes:
+    if not plan.steps:
         report.notices.append("No fix had anything to change in this wheel.")
     if dry_run:
         report.notices.append(f"This would write {Path(output, repack.filename)}.")

@@ -91,7 +91,9 @@ def prepare_commits(planned: Plan, patch_set: PatchSet, via: Via | None) -> Pend
     assert target.root is not None
     repository = open_checkout(target.root)
     ours = [
-        one for one in planned.fixes if one.changes or (one.chosen and one.state is State.APPLIED)
+        one
+        for one in planned.fixes
+        if one.changes_files or (one.chosen and one.state is State.APPLIED)
     ]
     if not ours:
         return None

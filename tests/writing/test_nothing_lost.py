@@ -96,6 +96,26 @@ def test_modes_survive_apply_commit_export_and_revert(run, import_diff, tmp_path
     assert (programs(), sources(root)) == (["gone.sh"], FILES | scripts)
 
 
+@pytest.mark.parametrize("flags", [(), ("--commit",)])
+def test_a_fix_that_changes_only_a_mode_is_applied_and_reverted(run, checkout, tmp_path, flags):
+    diff = tmp_path / "runnable.patch"
+    diff.write_text("diff --git a/toy/gpu.py b/toy/gpu.py\nold mode 100644\nnew mode 100755\n")
+    run("import", diff, "--base", checkout)
+    run("apply", checkout, "--fix", "runnable", *flags)
+    assert os.access(checkout / "toy/gpu.py", os.X_OK)
+    assert bool(git(checkout, "status", "--porcelain", "toy")) != bool(flags)
+    assert states(run("status", checkout, "--json"))["runnable"] == "applied"
+    run("revert", checkout)
+    assert not os.access(checkout / "toy/gpu.py", os.X_OK)
+    assert states(run("status", checkout, "--json"))["runnable"] == "needed"
+
+
+@pytest.mark.parametrize("path", ["recipes/mine.toml", "patches/toy/mine.patch"])
+def test_a_file_in_the_wrong_folder_of_a_set_is_named(run, tree, patch_set, path):
+    write(patch_set, {path: ""})
+    assert f"{path} is not read" in said(run("status", tree))
+
+
 @pytest.mark.parametrize("edited", [False, True])
 def test_export_replaces_only_what_it_wrote(run, tree, tmp_path, edited):
     folder = tmp_path / "series"
