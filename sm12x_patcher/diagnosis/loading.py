@@ -62,7 +62,7 @@ def check_libraries(install: Install) -> Iterator[Finding]:
                     missing.setdefault(name, path)
         if missing:
             first = next(iter(missing.values())).relative_to(package.site)
-            message = f"{package.name} needs {some(list(missing))}, which is nowhere (for {first})."
+            message = f"{package.name} cannot find {some(list(missing))} (for {first})."
             yield problem("missing-library", message)
 
 

@@ -59,7 +59,15 @@ class ImportedKind:
             return self._drifted(found)
         if self.via == "diff":
             found = replace(_exactly(patches, target), executable=found.executable)
-        return self._drifted(found) if found.conflicts else self._needed(found, target)
+        if not found.conflicts:
+            return self._needed(found, target)
+        drifted = self._drifted(found)
+        if fix.id in target.recorded:
+            advice = (
+                f"If it has changed since it was applied here, run `sm12x revert --fix {fix.id}`."
+            )
+            return replace(drifted, reason=f"{drifted.reason} {advice}")
+        return drifted
 
     def _drifted(self, found: Carried) -> FixPlan:
         reason, detail = explain(found)

@@ -6,6 +6,7 @@ This is the one state that comes from a stored record, and its reason says so.
 import tomllib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -21,6 +22,13 @@ from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.trees.target import Target
 
 LANDINGS_FILE = "landed.toml"
+
+
+def is_stored_file(path: Path) -> bool:
+    """Tell whether a file in a fix's folder under `patches/` is of a kind that we put there."""
+    return path.suffix in (".patch", ".json") or path.name == LANDINGS_FILE
+
+
 _REMEMBERED = "Remembered:"
 
 

@@ -8,7 +8,7 @@ from sm12x_patcher.errors import Sm12xError
 from sm12x_patcher.patchsets.engine import Engine
 from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.patchset import PatchSet, Sets, open_sets, writable_root
-from sm12x_patcher.planning.landings import landing_at, read_landings
+from sm12x_patcher.planning.landings import is_stored_file, landing_at, read_landings
 from sm12x_patcher.planning.model import landed_by_record
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.writing.toml_edit import with_keys
@@ -109,7 +109,11 @@ def _without(patch_set: PatchSet, engine: Engine, ids: set[str], report: DropRep
     gone = set()
     for name in sorted(ids):
         own = [root / recipes / f"{name}{suffix}" for suffix in (".toml", ".probe.py")]
-        own += patch_set.diff_folder(engine, by_id[name]).rglob("*")
+        for file in sorted(patch_set.diff_folder(engine, by_id[name]).glob("*")):
+            if is_stored_file(file):
+                own.append(file)
+            else:
+                report.notices.append(f"{file} stays, as it is a file of yours.")
         files |= {path.relative_to(root).as_posix(): None for path in own if path.is_file()}
         if any((layer.root / recipes / f"{name}.toml").exists() for layer in patch_set.layers[:-1]):
             report.notices.append(

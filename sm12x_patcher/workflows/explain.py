@@ -104,9 +104,10 @@ def _by_fix(engine: Engine, fix: Fix, quote: _Quote, version: str | None) -> Cur
         command = (
             f"wheel {engine.name}=={version or 'VERSION'} --build" if fix.compiled else "apply"
         )
-        advice = f"Run `sm12x {command}{'' if fix.default else f' --with {fix.id}'}`."
+        line = f"`sm12x {command}`" if fix.default else f"`sm12x {command} --with {fix.id}`"
+        advice = f"Run {line}."
         if fix.landed_in:
-            advice = f"It landed in {engine.name} {fix.landed_in}. On an older release: {advice}"
+            advice = f"It landed in {engine.name} {fix.landed_in}. On an older release, run {line}."
     return Cure(
         kind="fix", id=fix.id, engine=engine.name, title=fix.title, advice=advice, **quote._asdict()
     )

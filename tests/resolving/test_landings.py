@@ -146,6 +146,12 @@ def test_drop_mends_what_names_the_fix(run, tmp_path):
     assert PatchSet(sets).find("last")[1].conflicts == ()
 
 
+def test_drop_keeps_the_users_notes(run, tmp_path):
+    folder = write(tmp_path / "s", toy.RECIPES | {"patches/toy/flash/NOTES.md": "Mine."})
+    assert "NOTES.md stays" in said(run("drop", "flash", sets=[folder]))
+    assert [path for path in snapshot(folder) if "flash" in path] == ["patches/toy/flash/NOTES.md"]
+
+
 def test_drop_landed_takes_what_the_pin_has_from_the_last_set(run, publish, patch_set, tmp_path):
     publish(v1=BASE, v2=MINE)
     layered, before = [patch_set, write(tmp_path / "last", {"sm12x.toml": ""})], snapshot(patch_set)

@@ -15,6 +15,7 @@ from sm12x_patcher.patchsets.fix import Fix
 from sm12x_patcher.patchsets.layers import BUNDLED, is_patch_set
 from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.import_series import SeriesEntry
+from sm12x_patcher.planning.landings import LANDINGS_FILE, is_stored_file
 from sm12x_patcher.text import decode, encode, newline_of, split_bom, with_newline
 from sm12x_patcher.trees.layout import parse_version
 from sm12x_patcher.workflows.imports.sets import Base, ImportSets, Settings
@@ -137,7 +138,7 @@ class NewFiles:
         if is_same:
             return
         # The remembered landings were those of the former change.
-        self.files[f"{folder}/landed.toml"] = None
+        self.files[f"{folder}/{LANDINGS_FILE}"] = None
         if bases := [path.stem for path in kept.values() if path.suffix == ".patch"]:
             self.notices.append(
                 f"{old.id} keeps its earlier diffs for {', '.join(bases)}, and those releases get "
@@ -147,7 +148,7 @@ class NewFiles:
     def _delete_strays(self, engine: Engine, fix_id: str) -> None:
         """Delete the diffs of a fix whose recipe is gone, which would pass for the new one's."""
         for path in (self.sets.root / "patches" / engine.name / fix_id).glob("*.*"):
-            if path.suffix in (".patch", ".json") or path.name == "landed.toml":
+            if is_stored_file(path):
                 self.files[path.relative_to(self.sets.root).as_posix()] = None
 
     def _add_engine(self, base: Base) -> None:
