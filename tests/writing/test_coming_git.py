@@ -46,6 +46,15 @@ def test_checkout_apply_track_and_rebase(run, tmp_path, upstream_hash):
     assert len(subjects(fork, "v1.1..HEAD")) == 3
 
 
+def test_commits_are_imported_from_a_bare_repository(run, tree, tmp_path):
+    fork = commit(tmp_path / "fork", FILES, tag="v1.0")
+    commit(fork, {"toy/legacy.py": "NAME = 1\n"}, "Rename it")
+    git(tmp_path, "clone", "--mirror", fork, "fork.git")
+    source = ("--commits", "v1.0..main", "--repo", tmp_path / "fork.git")
+    [fix] = run("import", *source, "--base", tree, "--json").json["fixes"]
+    assert fix["id"] == "rename-it"
+
+
 def test_a_release_has_the_same_commit_id_as_before(run, tree, tmp_path, monkeypatch):
     new = run("checkout", tree, tmp_path / "new", "--json").json["commit"]
     monkeypatch.setenv("GIT_DEFAULT_HASH", "sha1")

@@ -246,7 +246,8 @@ def _valid_version(text: str) -> str:
 def open_repository(folder: Path) -> Repository:
     if not folder.is_dir():
         raise Sm12xError(f"There is no folder '{folder}'. Give --repo a git repository.")
-    return Repository(folder)
+    is_bare = (folder / "HEAD").is_file() and not (folder / ".git").exists()
+    return Repository(folder, bare=is_bare)
 
 
 def _at_commit(engine: Engine, origin: Origin) -> Base:
