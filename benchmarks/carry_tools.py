@@ -126,10 +126,17 @@ def _run(command: list[str], files: Files, text: bytes = b"") -> Files:
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, path).write_bytes(data)
         alone = os.environ | {"GIT_CEILING_DIRECTORIES": os.path.dirname(folder)}
-        done = subprocess.run(command, input=text, cwd=folder, env=alone, capture_output=True)
+        try:
+            done = subprocess.run(
+                command, input=text, cwd=folder, env=alone, capture_output=True, timeout=_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return {}
         return {} if done.returncode else {path: Path(folder, path).read_bytes() for path in files}
 
 
+# On a few large files wiggle takes minutes, and that counts as a refusal.
+_SECONDS = 60
 OURS = "`sm12x`"
 TOOLS = {
     OURS: sm12x,

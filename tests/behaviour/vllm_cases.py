@@ -110,7 +110,9 @@ def cutlass_shapes(tree, paths, gpu):
 def int8_support(tree, paths, gpu):
     kernel = vllm(tree, gpu).file(paths[0]).CutlassInt8ScaledMMLinearKernel
     given = {"unstated": None, "own": gpu.sm, "hopper": 90}
-    return {name: kernel.is_supported(capability)[0] for name, capability in given.items()}
+    answers = {name: kernel.is_supported(capability) for name, capability in given.items()}
+    # A mutant may fall off its end for one question, which says nothing of the others.
+    return {name: answer and answer[0] for name, answer in answers.items()}
 
 
 def decode_stages(tree, paths, gpu):
