@@ -136,7 +136,7 @@ def _run(command: list[str], files: Files, text: bytes = b"") -> Files:
 
 
 # On a few large files wiggle takes minutes, and that counts as a refusal.
-_SECONDS = 60
+_SECONDS = 10
 OURS = "`sm12x`"
 TOOLS = {
     OURS: sm12x,
