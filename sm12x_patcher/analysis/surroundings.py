@@ -76,11 +76,12 @@ def _check_earlier_calls(spot: LocatedSite, claims_landed: bool) -> None:
     for frames in zip(*map(spot.frames, (120, 121, like)), strict=True):
         found = {frame: _stops_by_node(frame, code) for frame in dict.fromkeys(frames)}
         on_120, on_121, on_model = (found[frame] for frame in frames)
+        way = flow.tests_hold(RoughReader(frames[0]), spot.module, spot.subject) if on_120 else True
         for node in (*on_120, *on_121):
             ours = on_120.get(node, [])
             if ours != on_121.get(node):
                 raise _drift(spot, "{} runs first, and may raise on one SM12x only", node)
-            if True in ours:
+            if True in ours or (way is not False and any(implies(way, one) for one in ours)):
                 raise _drift(spot, "{} runs first, and raises on SM12x", node)
             if ours != on_model.get(node) and not spot.site.exclude:
                 raise _drift(
@@ -268,6 +269,7 @@ def _check_later_changes(spot: LocatedSite) -> None:
     for name in sorted(module.stores(statement) - {""}):
         candidates = _statements_that_follow(spot, name)
         if holds_value:
+            _check_value_is_used(spot, name)
             candidates += _statements_elsewhere(spot, name)
         elif "." in name:
             splitting = splitting_setters(module, name.rpartition(".")[2])
@@ -285,6 +287,17 @@ def _check_later_changes(spot: LocatedSite) -> None:
                 is_harmless = not spot.differs(partial(_effect, module, change))
             if not is_harmless:
                 raise _drift(spot, f"{{}} may change `{name}` after the landmark", change)
+
+
+def _check_value_is_used(spot: LocatedSite, name: str) -> None:
+    """Check that SM12x gets to some place that reads the landmark's variable."""
+    module, function = spot.module, spot.module.function_of(spot.statement)
+    if function is None or not is_local(module, function, name):
+        return
+    uses = [use for use in uses_of(module, function, name) if use.lineno > spot.statement.lineno]
+    for frame in (frame for sm in SM12X for frame in spot.frames(sm)):
+        if uses and all(flow.reached(RoughReader(frame), module, use) is False for use in uses):
+            raise _drift(spot, "SM120 or SM121 never gets to use {}", uses[0])
 
 
 def _effect(module: Module, change: ast.stmt, frame: Frame) -> Value:

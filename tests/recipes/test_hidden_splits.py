@@ -126,3 +126,29 @@ def test_an_arm_for_sm121_is_not_shut_out(one_fix, gpu, wanted):
                 kernels.own()
     """
     assert one_fix(SITE).plan({"toy/k.py": HEAD + dedent(code)}).state == wanted
+
+
+@pytest.mark.parametrize(("last", "wanted"), [(130, "landed"), (110, "drifted")])
+def test_a_check_in_the_landmarks_own_branch_that_stops_both_gpus(one_fix, last, wanted):
+    code = f"""
+        def check():
+            assert sm() <= {last}
+        def run(small):
+            if small:
+                check()
+                kernels.fast(3 if sm() >= 120 else 4)
+    """
+    site = SITE.replace('"kernels.fast"', '"kernels.fast($n)"') + 'exclude = "$n > 3"\n'
+    assert one_fix(site).plan({"toy/k.py": HEAD + dedent(code)}).state == wanted
+
+
+@pytest.mark.parametrize(("gpu", "wanted"), [(75, "landed"), (121, "drifted")])
+def test_a_value_that_sm121_never_gets_to_use(one_fix, gpu, wanted):
+    code = f"""
+        def run():
+            stages = 3 if sm() >= 120 else 4
+            if sm() != {gpu}:
+                kernels.fast(stages)
+    """
+    site = SITE.replace('"kernels.fast"', '"stages = $n"') + 'exclude = "$n > 3"\n'
+    assert one_fix(site).plan({"toy/k.py": HEAD + dedent(code)}).state == wanted
