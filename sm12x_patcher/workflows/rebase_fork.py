@@ -20,7 +20,7 @@ from sm12x_patcher.trees.revisions import open_revision
 from sm12x_patcher.trees.target import Target
 from sm12x_patcher.workflows.upgrading.fork_base import find_old_base
 from sm12x_patcher.workflows.upgrading.fork_commits import account_for_commits
-from sm12x_patcher.workflows.upgrading.fork_replay import MoveNote, Replay
+from sm12x_patcher.workflows.upgrading.fork_replay import MoveNote, Replay, finish_interrupted_move
 from sm12x_patcher.workflows.upgrading.fork_stops import stop_commands
 from sm12x_patcher.workflows.upgrading.rebase_report import RebaseReport, describe_fix
 from sm12x_patcher.workflows.upgrading.rebase_target import base_name
@@ -51,6 +51,8 @@ def rebase_fork(
     root = Path(fork)
     repository = open_checkout(root)
     with nullcontext() if dry_run else locked(root) as folder:
+        if folder:
+            finish_interrupted_move(repository, folder)
         current = open_target(root, patch_set, engine=engine)
         fixes = patch_set.fixes(current.engine)
         choice.check(fixes)

@@ -164,6 +164,16 @@ class Replay:
             self.note.came_from = other.removeprefix("refs/heads/")
 
 
+def finish_interrupted_move(repository: Repository, folder: Folder) -> None:
+    """Renew the receipt if an earlier run was killed just after git had finished."""
+    if folder.read(MOVE_NOTE) is None or is_rebasing(repository):
+        return
+    note = read_note(folder.root / MOVE_NOTE, MoveNote)
+    on_new_branch = repository.run("branch", "--show-current") == note.branch
+    if on_new_branch and repository.commit_of("HEAD") != note.old_head:
+        Replay(repository, folder, note).finish()
+
+
 def is_rebasing(repository: Repository) -> bool:
     return repository.path_of("rebase-merge").exists()
 
