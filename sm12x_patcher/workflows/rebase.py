@@ -207,7 +207,10 @@ def _plans_to_store(
     names = [fix_plan.fix.id]
     if changed.isdisjoint(site.path for site in fix_plan.sites):
         return _PlansToStore(fix_plan if fix_plan.chosen else planned(Choice(only=names)))
-    stacked = fix_plan if fix_plan.chosen else planned(Choice(also=names))
+    # The fixes that change nothing would only take time.
+    needed = {*names, *(name for other in fix_plans for name in other.fix.requires)}
+    idle = [one.fix.id for one in fix_plans if not one.changes and one.fix.id not in needed]
+    stacked = fix_plan if fix_plan.chosen else planned(Choice(also=names, skip=idle))
     if fix_plan.fix.imported:
         # It is part of a series, and always lies on those before it.
         return _PlansToStore(stacked)
