@@ -98,6 +98,10 @@ class _Machine(GpuScenario):
 class RoughFrame(Frame):
     """The planner's evaluator, but what has no bearing on the GPU is simply unknown."""
 
+    def unless_changed_by_other_file(self, found: Value, name: str, owner: str) -> Value:
+        # A search of the package for each table would add half to the time of a scan.
+        return found
+
     machine: _Machine
 
     def _compute(self, node: ast.expr) -> Value:
