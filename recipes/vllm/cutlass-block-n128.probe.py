@@ -1,13 +1,11 @@
 """Offers the CUTLASS block-FP8 kernel a layer of width 576. It does not launch the kernel."""
 
 from sm12x_probe import NotRun, Reproduced, Stub, load
+from sm12x_probe.engines.vllm import block_fp8_cutlass_kernel
 
 
 def probe():
-    cutlass = load(
-        "vllm.model_executor.kernels.linear.scaled_mm.cutlass",
-        having="CutlassFp8BlockScaledMMKernel",
-    )
+    kernel = block_fp8_cutlass_kernel()
     keys = load("vllm.model_executor.layers.quantization.utils.quant_utils")
 
     def accepts(width):
@@ -16,7 +14,7 @@ def probe():
             activation_quant_key=keys.kFp8Dynamic128Sym,
             weight_shape=(width, 7168),
         )
-        return cutlass.CutlassFp8BlockScaledMMKernel.can_implement(layer)[0]
+        return kernel.can_implement(layer)[0]
 
     if not accepts(512):
         raise NotRun("The CUTLASS kernel declines even N = 512.")

@@ -9,7 +9,7 @@ CHANGES = {
     "vllm": {
         "triton-e8m0-upcast": {"0.20.0": "needed", "0.30.0": "landed"},
         "cutlass-e8m0-upcast": {"0.20.0": "needed"},
-        "cutlass-block-n128": {"0.20.0": "needed"},
+        "cutlass-block-n128": {"0.20.0": "needed", "0.36.0": "landed"},
         "cutlass-int8-decline": {"0.16.0": "needed"},
         "mla-decode-smem": {"0.20.0": "needed"},
         "cooperative-topk-exclude": {"0.24.0": "needed", "0.25.0": "landed"},
@@ -37,7 +37,7 @@ CHANGES = {
 
 # The releases that the usual run takes. `--all-releases` takes the rest.
 USUAL = {
-    "vllm": ["0.16.0", "0.24.0", "0.35.0"],
+    "vllm": ["0.16.0", "0.24.0", "0.35.0", "0.36.0"],
     "flashinfer-python": ["0.7.8"],
     "sglang": expected_sglang.USUAL,
 }
