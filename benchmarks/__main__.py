@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME ...]` prints the tables that are listed in docs/contributing/benchmarks.md."""
+"""`python -m benchmarks [NAME ...]` prints the tables of docs/contributing/benchmarks.md."""
 
 import sys
 
