@@ -32,6 +32,12 @@ ALL_RELEASES = RELEASES | {
         0.7.4 0.7.6.post1 0.7.7 0.7.8
     """.split(),  # noqa: SIM905
 }
+# Each further release costs a first run some seconds, so the usual run keeps to these.
+USUAL_RELEASES = {
+    "vllm": ["0.21.0", "0.24.0", "0.25.0", "0.29.0", "0.30.0", "0.35.0", "0.36.0"],
+    "sglang": ["0.5.8", "0.5.9", "0.5.10", "0.5.20", "1.0.1"],
+    "flashinfer-python": ["0.6.3"],
+}
 
 # Fixed on import, as a test may point SM12X_CACHE elsewhere.
 _UNPACKED = cache_folder() / "unpacked"

@@ -16,8 +16,6 @@ class Case:
     promise: dict[tuple[Gpu, ...], dict | Gpu]
     # The first and the last release that need the fix.
     needed: tuple[str, str]
-    # Releases that the usual run takes beside the last. `--all-releases` takes all.
-    also: tuple[str, ...] = ()
     # A release with upstream's own fix.
     landed: str = ""
     gpus: tuple[Gpu, ...] = (*NVIDIA, GFX12)

@@ -143,7 +143,6 @@ CASES = [
         marlin_fp8,
         {(SM121,): MARLIN_RUNS | {"dtype": "float8_e4m3fn"}},
         ("0.16.0", "0.22.1"),
-        also=("0.21.0",),
         landed="0.23.0",
         gpus=NVIDIA,
     ),

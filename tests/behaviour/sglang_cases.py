@@ -222,7 +222,6 @@ CASES = [
         mla_settings,
         {SM12X: {(scenario, "advice"): 1 for scenario in UNCHOSEN}},
         MLA_RELEASES,
-        also=("0.5.8",),
     ),
     Case(
         "mla-trtllm-default",
@@ -235,7 +234,6 @@ CASES = [
         mla_settings,
         {SM12X: {("default", "backend"): "flashinfer"}},
         MLA_RELEASES,
-        also=("0.5.18",),
     ),
     Case(
         "deepgemm-gate-sm121",

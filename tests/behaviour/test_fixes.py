@@ -11,7 +11,7 @@ from sm12x_patcher.planning.model import new_bytes
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.trees.opening import open_target
 from tests.behaviour import compiled_cases, sglang_cases, vllm_cases
-from tests.releases import RELEASES, unpacked
+from tests.releases import RELEASES, USUAL_RELEASES, unpacked
 
 REPOSITORY = Path(__file__).parents[2]
 RECIPES = PatchSet()
@@ -19,12 +19,31 @@ CASES = {"vllm": vllm_cases.CASES + compiled_cases.CASES, "sglang": sglang_cases
 BY_FIX = {case.fix: (engine, case) for engine, cases in CASES.items() for case in cases}
 
 
+def releases_in_need(fix):
+    engine, case = BY_FIX[fix]
+    first, last = map(RELEASES[engine].index, case.needed)
+    return RELEASES[engine][first : last + 1]
+
+
+def usual_release(fix):
+    """The newest release that needs the fix, of the usual ones if any of them does."""
+    engine, _ = BY_FIX[fix]
+    usual = [version for version in releases_in_need(fix) if version in USUAL_RELEASES[engine]]
+    return (usual or releases_in_need(fix))[-1]
+
+
 def needed():
-    for fix, (engine, case) in BY_FIX.items():
-        first, last = map(RELEASES[engine].index, case.needed)
-        for version in RELEASES[engine][first : last + 1]:
-            marks = () if version in (case.needed[1], *case.also) else pytest.mark.exhaustive
+    for fix in BY_FIX:
+        for version in releases_in_need(fix):
+            marks = () if version == usual_release(fix) else pytest.mark.exhaustive
             yield pytest.param(fix, version, marks=marks)
+
+
+def landed():
+    for fix, (engine, case) in BY_FIX.items():
+        if case.landed:
+            is_usual = {case.needed[1], case.landed} <= set(USUAL_RELEASES[engine])
+            yield pytest.param(fix, marks=() if is_usual else pytest.mark.exhaustive)
 
 
 @cache
@@ -60,7 +79,7 @@ def test_only_what_is_promised_changes(fix, version):
     assert after == {gpu: seen | promise.get(gpu, {}) for gpu, seen in before.items()}
 
 
-@pytest.mark.parametrize("fix", [fix for fix, (_, case) in BY_FIX.items() if case.landed])
+@pytest.mark.parametrize("fix", list(landed()))
 def test_ours_decides_as_upstreams_does(fix):
     case = BY_FIX[fix][1]
     _, ours = observed(fix, case.needed[1], "needed")

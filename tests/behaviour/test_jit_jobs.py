@@ -1,6 +1,5 @@
 """FlashInfer's count of compile jobs after `jit-jobs-memory-cap`, on made-up hosts."""
 
-from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -16,10 +15,13 @@ from tests.releases import unpacked
 CORES = 20
 
 
-@cache
-def fixed_tree():
+# The newer release is 120 MB.
+@pytest.fixture(
+    scope="module", params=["0.6.3", pytest.param("0.7.8", marks=pytest.mark.exhaustive)]
+)
+def fixed_tree(request):
     recipes = PatchSet()
-    target = open_target(unpacked("flashinfer-python", "0.7.8"), recipes)
+    target = open_target(unpacked("flashinfer-python", request.param), recipes)
     planned = plan(target, recipes, Choice(only=["jit-jobs-memory-cap"]), edit=True)
     return target.changed(new_bytes(planned.changes)).tree
 
@@ -44,7 +46,7 @@ def available(gib):
         (None, "MemAvailable: lots\n", None, None),
     ],
 )
-def test_jobs(tmp_path, max_jobs, meminfo, cpu_quota, jobs):
+def test_jobs(fixed_tree, tmp_path, max_jobs, meminfo, cpu_quota, jobs):
     for name, text in (("meminfo", meminfo), ("cpu.max", cpu_quota)):
         if text is not None:
             (tmp_path / name).write_text(text)
@@ -52,5 +54,5 @@ def test_jobs(tmp_path, max_jobs, meminfo, cpu_quota, jobs):
         environ={"MAX_JOBS": max_jobs} if max_jobs else {},
         sched_getaffinity=lambda process: set(range(CORES)),
     )
-    world = World(fixed_tree(), SM121, os=host, Path=lambda path: tmp_path / path.split("/")[-1])
+    world = World(fixed_tree, SM121, os=host, Path=lambda path: tmp_path / path.split("/")[-1])
     assert world.file("flashinfer/jit/cpp_ext.py")._get_num_workers() == jobs

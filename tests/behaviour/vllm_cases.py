@@ -148,7 +148,6 @@ CASES = [
         triton_scales,
         {(*NVIDIA, GFX12): dict.fromkeys(product(SCALES, SCALES), (DECODED, DECODED))},
         ("0.20.0", "0.29.0"),
-        also=("0.20.2", "0.25.0"),
         landed="0.30.0",
     ),
     Case(

@@ -35,13 +35,6 @@ CHANGES = {
     "sglang": expected_sglang.CHANGES,
 }
 
-# The releases that the usual run takes. `--all-releases` takes the rest.
-USUAL = {
-    "vllm": ["0.16.0", "0.24.0", "0.35.0", "0.36.0"],
-    "flashinfer-python": ["0.7.8"],
-    "sglang": expected_sglang.USUAL,
-}
-
 
 def states(engine, version):
     def state(changes):

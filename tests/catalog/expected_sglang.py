@@ -32,6 +32,3 @@ CHANGES = {
     "fla-big-tiles-sm12x": {"0.5.8": "needed"},
     "fla-two-warps-sm12x": {"0.5.8": "needed"},
 }
-
-# The releases that the usual run takes. `--all-releases` takes the rest.
-USUAL = ["0.5.8", "0.5.20", "1.0.1"]

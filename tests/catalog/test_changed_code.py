@@ -4,6 +4,7 @@ import ast
 import random
 import re
 from functools import cache
+from itertools import cycle
 
 import pytest
 
@@ -16,7 +17,7 @@ from tests.releases import unpacked
 RECIPES = PatchSet()
 # One release for each Python fix, in which it is needed.
 BASES = {
-    "triton-e8m0-upcast": "0.27.0",
+    "triton-e8m0-upcast": "0.29.0",
     "cutlass-e8m0-upcast": "0.35.0",
     "cutlass-block-n128": "0.35.0",
     "cutlass-int8-decline": "0.35.0",
@@ -32,6 +33,11 @@ BASES = {
     "extend-attn-smem-sm12x": "0.5.8",
     "fp8-gemm-auto-sm12x": "0.5.8",
 }
+# A file that is gone makes the tool search its whole package, so the usual run takes a few fixes.
+SOME_FIXES = [
+    pytest.param(fix, marks=pytest.mark.exhaustive if index % 4 else ())
+    for index, fix in enumerate(BASES)
+]
 
 
 def planned(fix, target):
@@ -74,8 +80,14 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("fix", BASES)
-@pytest.mark.parametrize("layout", LAYOUTS)
+def fixes_and_layouts():
+    """Every pair. The usual run gives each fix one layout, in turns."""
+    for fix, usual in zip(BASES, cycle(LAYOUTS)):
+        for layout in LAYOUTS:
+            yield pytest.param(fix, layout, marks=() if layout == usual else pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize(("fix", "layout"), list(fixes_and_layouts()))
 def test_a_new_layout_gets_the_same_edit(fix, layout):
     _, path, before, after = base(fix)
     entry = with_text(fix, LAYOUTS[layout](before))
@@ -92,7 +104,7 @@ def test_our_edit_is_applied_with_its_comment_and_landed_without(fix):
     assert with_text(fix, ast.unparse(ast.parse(after))).state == "landed"
 
 
-@pytest.mark.parametrize("fix", BASES)
+@pytest.mark.parametrize("fix", SOME_FIXES)
 def test_a_moved_file_is_followed(fix):
     target, path, before, after = base(fix)
     moved = path.replace(".py", "_v2.py")
@@ -100,7 +112,7 @@ def test_a_moved_file_is_followed(fix):
     assert entry.changes == {moved: (before.encode(), after.encode())}
 
 
-@pytest.mark.parametrize("fix", BASES)
+@pytest.mark.parametrize("fix", SOME_FIXES)
 @pytest.mark.parametrize("change", ["doubled", "moved twice", "deleted", "emptied", "comment only"])
 def test_what_cannot_be_told_has_drifted(fix, change):
     target, path, before, after = base(fix)

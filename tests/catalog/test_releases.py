@@ -9,12 +9,12 @@ from sm12x_patcher.patchsets.patchset import PatchSet
 from sm12x_patcher.planning.planner import plan
 from sm12x_patcher.trees.opening import open_target
 from tests.catalog import expected
-from tests.releases import ALL_RELEASES, RELEASES, unpacked, working_copy
+from tests.releases import ALL_RELEASES, RELEASES, USUAL_RELEASES, unpacked, working_copy
 
 RECIPES = PatchSet()
 EXHAUSTIVE = pytest.mark.exhaustive
 # A plan of SGLang 1.0.1 takes several seconds, and these tests make many.
-QUICK = {"vllm": ["0.35.0"], "sglang": ["0.5.20"], "flashinfer-python": ["0.7.8"]}
+QUICK = {"vllm": ["0.35.0"], "sglang": ["0.5.20"], "flashinfer-python": ["0.6.3"]}
 MEANT_TO_CHANGE_SUCH_A_GATE = [
     "deepgemm-off-sm12x",
     "gdn-flashinfer-sm12x",
@@ -62,7 +62,7 @@ def check_apply_and_revert(engine, version, fork, choice):
         assert (fork / path).read_bytes() == (original / path).read_bytes() != files[path]
 
 
-@pytest.mark.parametrize(("engine", "version"), each_release(expected.USUAL))
+@pytest.mark.parametrize(("engine", "version"), each_release(USUAL_RELEASES))
 def test_states(engine, version):
     assert states(status(unpacked(engine, version))) == expected.states(engine, version)
 
@@ -72,20 +72,20 @@ def test_the_defaults_together(engine, version, tmp_path):
     check_apply_and_revert(engine, version, working_copy(engine, version, tmp_path), Choice())
 
 
-@pytest.mark.parametrize(("engine", "version"), each_release(QUICK | {"sglang": []}, RELEASES))
+@EXHAUSTIVE
+@pytest.mark.parametrize(("engine", "version"), each_release(QUICK, RELEASES))
 def test_each_opt_in_alone(engine, version, tmp_path):
     fork = working_copy(engine, version, tmp_path)
     for fix in opt_ins(engine):
         check_apply_and_revert(engine, version, fork, Choice(only=[fix.id]))
 
 
-@EXHAUSTIVE
-@pytest.mark.parametrize("version", ALL_RELEASES["vllm"])
-def test_all_of_vllms_fixes_go_together(version):
-    target = open_target(unpacked("vllm", version), RECIPES)
-    everything = Choice(also=[fix.id for fix in opt_ins("vllm")])
+@pytest.mark.parametrize(("engine", "version"), each_release(QUICK, ["vllm"]))
+def test_all_of_vllms_fixes_go_together(engine, version):
+    target = open_target(unpacked(engine, version), RECIPES)
+    everything = Choice(also=[fix.id for fix in opt_ins(engine)])
     planned = plan(target, RECIPES, everything, edit=True, via="codemod")
-    needed = {name for name, state in expected.states("vllm", version).items() if state == "needed"}
+    needed = {name for name, state in expected.states(engine, version).items() if state == "needed"}
     assert {entry.fix.id for entry in planned.fixes if entry.changes} == needed
 
 

@@ -102,7 +102,18 @@ def test_verify_can_fail(sm12x, toy, path, old, new, problem):
     assert (result.code, problem in result.err) == (1, True), result.err
 
 
-def test_verify_names_the_pin_that_it_cannot_get(sm12x):
+def test_verify_names_the_pin_that_it_cannot_get(sm12x, tmp_path):
+    for engine in ("tensorrt-llm", "vllm"):
+        assert sm12x("init", tmp_path / engine, "--engine", engine).code == 0
+    sets = (f"--set={folder}" for folder in tmp_path.iterdir())
+    result = sm12x("verify", "--json", "--fix=fla-big-tiles-sm12x", "--fix=fp8-dense-sm121", *sets)
+    assert result.code == 0, result.err
+    assert [target["engine"] for target in result.json["targets"]] == ["vllm"]
+    assert result.json["not_checked"] == ["tensorrt-llm"]
+
+
+@pytest.mark.exhaustive
+def test_verify_takes_the_pin_of_each_engine(sm12x):
     # One fix of each engine. `.ci/run` verifies them all.
     fixes = ("jit-jobs-memory-cap", "fla-big-tiles-sm12x", "fp8-dense-sm121")
     result = sm12x("verify", "--json", *(f"--fix={fix}" for fix in fixes))

@@ -19,7 +19,7 @@ def patched_files(patch_set, release):
 @pytest.mark.parametrize(
     ("files", "first", "last"),
     [
-        (BUSY_FILES[5:7], "0.19.1", "0.20.1"),
+        (BUSY_FILES[5:7], "0.29.0", "0.30.0"),
         pytest.param(BUSY_FILES[2:8], "0.19.1", "0.28.0", marks=pytest.mark.exhaustive),
     ],
 )

@@ -106,8 +106,15 @@ def test_mla_is_not_fixed_without_the_linear_layers():
     assert DENSE in entry.reason
 
 
-@pytest.mark.parametrize("age", [0, -1], ids=["oldest", "newest"])
-@pytest.mark.parametrize("via", ["codemod", "diff"])
+@pytest.mark.parametrize(
+    ("age", "via"),
+    [
+        pytest.param(0, "diff", id="oldest-diff"),
+        pytest.param(-1, "codemod", id="newest-codemod"),
+        pytest.param(0, "codemod", id="oldest-codemod", marks=pytest.mark.exhaustive),
+        pytest.param(-1, "diff", id="newest-diff", marks=pytest.mark.exhaustive),
+    ],
+)
 def test_apply_and_revert(sm12x, tmp_path, age, via):
     gates = [gate for forms in FORMS.values() for gate in list(forms.values())[age]]
     files = files_of(gates)

@@ -114,8 +114,8 @@ def test_a_linked_worktree_is_refused(build, sources, scratch):
 @pytest.mark.parametrize(
     ("version", "gpu", "kernels"),
     [
-        ("0.18.1", "sm121", "12.0f"),
-        ("0.19.0", "sm121", "12.1a"),
+        pytest.param("0.18.1", "sm121", "12.0f", marks=pytest.mark.exhaustive),
+        pytest.param("0.19.0", "sm121", "12.1a", marks=pytest.mark.exhaustive),
         ("0.35.0", "sm121", "12.0f"),
         ("0.35.0", "sm120", "12.0a"),
     ],

@@ -74,10 +74,10 @@ def test_record_is_true_after_apply_and_as_before_after_revert(installer, sm12x,
 @pytest.mark.parametrize(
     ("release", "installer"),
     [
-        ("sglang==0.5.20", "uv"),
+        ("sglang==0.5.9", "uv"),
         *(
             pytest.param(release, installer, marks=pytest.mark.exhaustive)
-            for release in ("sglang==1.0.1", "vllm==0.25.0", "vllm==0.35.0")
+            for release in ("sglang==0.5.20", "sglang==1.0.1", "vllm==0.25.0", "vllm==0.35.0")
             for installer in INSTALLERS
         ),
     ],

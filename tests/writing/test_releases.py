@@ -1,5 +1,6 @@
 """The bundled recipes on real releases: a set and a fork move, and a series is taken."""
 
+import re
 import shutil
 
 import pytest
@@ -25,15 +26,18 @@ LANDINGS = {
 
 
 @pytest.mark.parametrize(
-    ("engine", "first", "last"),
+    ("engine", "first", "last", "kept"),
     [
-        ("vllm", "0.29.0", "0.30.0"),
-        pytest.param("vllm", "0.20.0", "0.35.0", marks=pytest.mark.exhaustive),
-        pytest.param("sglang", "0.5.8", "1.0.1", marks=pytest.mark.exhaustive),
+        ("vllm", "0.29.0", "0.30.0", "(triton|mla|cmake-gb10)-.*"),
+        pytest.param("vllm", "0.20.0", "0.35.0", ".*", marks=pytest.mark.exhaustive),
+        pytest.param("sglang", "0.5.8", "1.0.1", ".*", marks=pytest.mark.exhaustive),
     ],
 )
-def test_a_set_moves_release_by_release_with_no_edit_by_hand(tmp_path, engine, first, last):
+def test_a_set_moves_release_by_release_with_no_edit_by_hand(tmp_path, engine, first, last, kept):
     init(tmp_path, engine=engine)
+    for file in tmp_path.glob("recipes/*/*"):
+        if file.name != "engine.toml" and not re.fullmatch(kept, file.name):
+            file.unlink()
     shutil.rmtree(tmp_path / "patches", ignore_errors=True)
     for recipe in tmp_path.glob("recipes/*/*.toml"):
         lines = recipe.read_text().splitlines(keepends=True)
@@ -48,7 +52,9 @@ def test_a_set_moves_release_by_release_with_no_edit_by_hand(tmp_path, engine, f
     assert moved.engine(engine).pin == last
     recorded = {fix.id: fix.landed_in for fix in moved.fixes(moved.engine(engine))}
     assert {name: version for name, version in recorded.items() if version in releases[1:]} == {
-        name: version for name, version in LANDINGS[engine].items() if version in releases[1:]
+        name: version
+        for name, version in LANDINGS[engine].items()
+        if version in releases[1:] and re.fullmatch(kept, name)
     }
     assert not rebase(engine, unpacked(engine, last), patch_set=tmp_path).files
 
