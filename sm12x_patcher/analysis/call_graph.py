@@ -52,7 +52,18 @@ def functions_run_by(
         followed.update(further)
 
 
-def constructors(holder: ast.AST) -> list[Function]:
+def functions_that_make(
+    project: Project, module: Module, holder: ast.ClassDef
+) -> Iterator[tuple[Module, Function]]:
+    """Yield the constructors of a class, of its direct bases and of its metaclass."""
+    yield from ((module, one) for one in _constructors(holder))
+    for name in filter(None, map(dotted, (*holder.bases, *(k.value for k in holder.keywords)))):
+        for home, last in ((module, name), *imported_from(project, module, name)):
+            for parent in home.by_last_name.get(last, ()):
+                yield from ((home, one) for one in _constructors(parent))
+
+
+def _constructors(holder: ast.AST) -> list[Function]:
     """Return the methods of a class that run without being named."""
     members = holder.body if isinstance(holder, ast.ClassDef) else []
     return [m for m in members if isinstance(m, Function) and m.name in _IMPLICIT_METHODS]
@@ -71,7 +82,7 @@ def _name_of(node: ast.AST) -> str | None:
 def _definitions(use: _Use) -> Iterator[ast.stmt]:
     for definition in use.module.by_last_name.get(use.name.rpartition(".")[2], ()):
         if isinstance(definition, ast.ClassDef):
-            yield from constructors(definition)
+            yield from _constructors(definition)
         else:
             yield definition
 
@@ -100,14 +111,14 @@ def _uses_in_other_files(project: Project, use: _Use) -> Iterator[_Use]:
         if is_own or "." in rest:
             return
         for base in use.module.subclasses:
-            for home, _ in _imported(project, use.module, base):
+            for home, _ in imported_from(project, use.module, base):
                 yield _Use(home, use.name, use.files + 1, True)
     else:
-        for home, name in _imported(project, use.module, use.name):
+        for home, name in imported_from(project, use.module, use.name):
             yield _Use(home, name, use.files + 1, True)
 
 
-def _imported(project: Project, module: Module, name: str) -> Iterator[tuple[Module, str]]:
+def imported_from(project: Project, module: Module, name: str) -> Iterator[tuple[Module, str]]:
     """Yield the module of the package that a dotted name is imported from, and its name there."""
     first, _, rest = name.partition(".")
     for statement in module.imports:

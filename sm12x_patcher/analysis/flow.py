@@ -65,6 +65,14 @@ def code_before(module: Module, node: ast.AST) -> Iterator[ast.AST]:
             yield from block[: block.index(part)]
 
 
+def tests_before(module: Module, node: ast.AST) -> Iterator[ast.expr]:
+    """Yield the tests around `node`, and those of each earlier `if` that may leave."""
+    yield from (test for test, _ in conditions(module, node))
+    for earlier in code_before(module, node):
+        if isinstance(earlier, ast.If) and _may_leave(earlier):
+            yield earlier.test
+
+
 def follows_a_clause(module: Module, node: ast.AST) -> bool:
     """Tell whether a statement runs only after, and because of, the earlier clauses around it."""
     holder = module.parent(node)
@@ -291,16 +299,16 @@ def sources(module: Module, holder: ast.AST, name: str) -> tuple[ast.expr, ...]:
     return tuple(_sources(module, holder, name))
 
 
-def _setting(module: Module, holder: ast.AST, name: str) -> Iterator[ast.AST]:
+def nodes_near(module: Module, holder: ast.AST, name: str) -> Iterator[ast.AST]:
     """Yield the nodes below `holder`, passing over the statements that do not mention `name`."""
     yield holder
     for child in children(holder):
         if not isinstance(child, ast.stmt) or module.mentions(child, name):
-            yield from _setting(module, child, name)
+            yield from nodes_near(module, child, name)
 
 
 def _sources(module: Module, holder: ast.AST, name: str) -> Iterator[ast.expr]:
-    for node in _setting(module, holder, name):
+    for node in nodes_near(module, holder, name):
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr):
             if node.value and name in module.stores(node):
                 yield node.value

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from sm12x_patcher.analysis import flow
-from sm12x_patcher.analysis.call_graph import constructors, functions_run_by
+from sm12x_patcher.analysis.call_graph import functions_run_by, functions_that_make
 from sm12x_patcher.analysis.evaluator import Frame
 from sm12x_patcher.analysis.goals import LocatedSite
 from sm12x_patcher.analysis.mutation import is_reporting, uses_of
@@ -91,8 +91,9 @@ def _check_functions(spot: LocatedSite, nodes: list[ast.AST]) -> None:
 def _functions_before(spot: LocatedSite, nodes: list[ast.AST]) -> Iterator[tuple[Module, Function]]:
     module = spot.module
     own = module.function_of(spot.match.node)
-    making = constructors(module.parent(own)) if own else []
-    found = [(module, one) for one in making] + list(functions_run_by(spot.project, module, nodes))
+    found = list(functions_run_by(spot.project, module, nodes))
+    if own and isinstance(holder := module.parent(own), ast.ClassDef):
+        found += functions_that_make(spot.project, module, holder)
     return ((home, function) for home, function in found if function is not own)
 
 
@@ -124,6 +125,11 @@ def _check_overrides(spot: LocatedSite) -> None:
     owner = spot.module.parent(method) if method else None
     if method is None or not isinstance(owner, ast.ClassDef):
         return
+    for member in owner.body:
+        may_choose = getattr(member, "name", "") in ("__new__", "__getattribute__")
+        if may_choose and spot.differs(partial(_read_from_gpu, spot.module, member)):
+            reason = f"`{owner.name}` may give one SM12x another `{method.name}`"
+            raise Drift(reason, [(spot.module.path, member.lineno)])
     for module, node in spot.project.overrides(spot.module, owner, method.name, everywhere=True):
         if spot.differs(partial(_read_from_gpu, module, node)):
             reason = f"a subclass replaces `{owner.name}.{method.name}`, and tells the GPUs apart"

@@ -11,6 +11,7 @@ from itertools import accumulate
 from typing import Any
 
 from sm12x_patcher.analysis.lazy_parse import parse, parse_lazily
+from sm12x_patcher.analysis.split_texts import text_near_splits
 from sm12x_patcher.errors import Unparsable
 from sm12x_patcher.trees.tree import MemoryTree, Tree
 
@@ -226,6 +227,11 @@ class Module:
         """The lines as one piece, and where each of them starts in it."""
         return b"".join(self.lines), [0, *accumulate(map(len, self.lines))]
 
+    def bytes_of(self, node: ast.AST) -> bytes:
+        """Return the whole lines of a node."""
+        first, last = line_span(node)
+        return b"".join(self.lines[first - 1 : last])
+
     def source_of(self, node: ast.AST) -> str:
         """Return the whole lines of a node, and the one above, where a marker may stand."""
         first, last = line_span(node)
@@ -389,7 +395,7 @@ class Project:
     Projects of one tree with different changes on it may share their `searches`.
     """
 
-    def __init__(self, tree: Tree, searches: dict[Hashable, list[str]] | None = None) -> None:
+    def __init__(self, tree: Tree, searches: dict[Hashable, Any] | None = None) -> None:
         self.tree = tree
         self._modules: dict[str, Module | None] = {}
         # What `relevance` has found out.
@@ -413,11 +419,33 @@ class Project:
         base, changes = self.tree.layers()
         key = base, folder, suffixes, *tokens
         if key not in self._searches:
-            self._searches[key] = base.search(tokens, folder, suffixes)
+            files = MemoryTree(self._unchanged_files(folder, suffixes))
+            self._searches[key] = files.search(tokens, folder, suffixes)
         candidates = {
             path: self.tree.read(path) or b"" for path in (*self._searches[key], *changes)
         }
         return MemoryTree(candidates).search(tokens, folder, suffixes)
+
+    def near_splits(self, folder: str) -> dict[str, bytes]:
+        """Return the text around each sign of one SM12x, for the Python files that have any."""
+        base, changes = self.tree.layers()
+        key = "splits", base, folder
+        if key not in self._searches:
+            files = self._unchanged_files(folder, (".py",))
+            found = ((path, text_near_splits(data)) for path, data in files.items())
+            self._searches[key] = {path: text for path, text in found if text}
+        changed = {p: text_near_splits(d or b"") for p, d in changes.items() if p.endswith(".py")}
+        return {path: text for path, text in (self._searches[key] | changed).items() if text}
+
+    def _unchanged_files(self, folder: str, suffixes: tuple[str, ...]) -> dict[str, bytes]:
+        base, _ = self.tree.layers()
+        key = "files", base, folder, suffixes
+        if key not in self._searches:
+            paths = [path for path in base.paths(folder) if path.endswith(suffixes)]
+            base.prefetch(paths)
+            self._searches[key] = {path: base.read(path) or b"" for path in paths}
+        files: dict[str, bytes] = self._searches[key]
+        return files
 
     def defined_elsewhere(self, module: Module, names: Sequence[str]) -> set[str]:
         """Return the members that, by their text, other files of a module's package may define."""
@@ -475,6 +503,13 @@ class Project:
             paths = (f"{stem}.py", f"{stem}/__init__.py")
             self._has_module[name] = any(self.tree.read(path) is not None for path in paths)
         return self._has_module[name]
+
+    def parsable(self, path: str) -> Module | None:
+        """Return the module at a path, or None if there is none or it cannot be parsed."""
+        try:
+            return self.module(path)
+        except Unparsable:
+            return None
 
     def importable(self, name: str) -> Module | None:
         """Return the module of that name, or None if there is none or it cannot be parsed."""

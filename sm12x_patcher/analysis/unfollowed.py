@@ -194,21 +194,21 @@ def _call_raises_when(
 
 
 def raises_when(
-    frame: "Names", function: Function, depth: int = 0, is_given_gpu: bool = False
+    frame: "Names", function: Function | ast.Module, depth: int = 0, is_given_gpu: bool = False
 ) -> Iterator[Value]:
     """Yield the conditions, that have to do with the GPU, under which a frame's function raises."""
     assert frame.module is not None
     # Names do not show which of the parameters hold something of the GPU.
     reader = RoughReader(frame, every_test=is_given_gpu)
     for statement in _raising_statements(function):
-        condition, on_gpu = frame.watch(partial(_is_raised, reader, frame.module, statement))
+        condition, on_gpu = frame.watch(partial(is_raised, reader, frame.module, statement))
         if on_gpu or condition is True or rests_on_gpu_model(condition):
             yield condition
     yield from (stop.condition for stop in stops(frame, function.body, depth + 1))
 
 
 @lru_cache(maxsize=1 << 12)
-def _raising_statements(function: Function) -> list[ast.stmt]:
+def _raising_statements(function: Function | ast.Module) -> list[ast.stmt]:
     return [
         node
         for node in own_nodes(function)
@@ -217,7 +217,8 @@ def _raising_statements(function: Function) -> list[ast.stmt]:
     ]
 
 
-def _is_raised(reader: flow.Reader, module: Module, statement: ast.stmt) -> Value:
+def is_raised(reader: flow.Reader, module: Module, statement: ast.stmt) -> Value:
+    """Return the condition under which a `raise`, an `assert` or an exit ends its function."""
     fails = negate(reader.value(statement.test)) if isinstance(statement, ast.Assert) else True
     reached = flow.reached(reader, module, statement)
     if reached is True and fails is True:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
+from sm12x_patcher.analysis.consequences import check_consequences
 from sm12x_patcher.analysis.locate import MAX_CANDIDATES, has_feature, locate, stray_splits
+from sm12x_patcher.analysis.outside_splits import check_outside_splits
 from sm12x_patcher.analysis.site_markers import markers_near, may_mark_the_edit
 from sm12x_patcher.analysis.sites import SiteResult, judge
 from sm12x_patcher.analysis.source import Project
@@ -92,6 +94,8 @@ def inspect(target: Target, fix: Fix, project: Project | None = None) -> Inspect
         for site, drift in errors
         if (left := _unless_excused(project, target, site, drift, replaced))
     ]
+    if not errors and not any(finding.broken for finding in findings):
+        errors += _doubts_about_the_whole(findings)
     if not present and fix.feature:
         sign = as_tuple(fix.feature.text)[0]
         reason = f"version {target.version} is known to have the feature, but `{sign}` is gone"
@@ -114,6 +118,23 @@ def examine(project: Project, target: Target, fix: Fix, site: AnySite) -> list[F
         result = judge(spot, marked)
         place = Place(spot.module.path, result.line)
         return [Finding(site, result, place, result.proposal is not None, marked, markers)]
+
+
+def _doubts_about_the_whole(findings: list[Finding]) -> Iterator[tuple[AnySite, Drift]]:
+    """Yield each mended site that other code overrules.
+
+    It is asked only once all sites are mended, as that other code may be one of them.
+    """
+    for finding in findings:
+        if not isinstance(finding.verdict, SiteResult):
+            continue
+        try:
+            with drift_if_too_complex():
+                check_consequences(finding.verdict.spot)
+                if not finding.marked:
+                    check_outside_splits(finding.verdict.spot)
+        except Drift as drift:
+            yield finding.site, drift
 
 
 def _stale_markers(findings: list[Finding]) -> Iterator[tuple[AnySite, Drift]]:

@@ -42,7 +42,10 @@ class RecipeKind:
         else:
             changes = run_codemod(target, before)
         result = target.changed(new_bytes(changes))
-        if self.inspect(result).state is not State.APPLIED:
+        after = self.inspect(result)
+        if after.state is State.DRIFTED:
+            raise Drift(f"after the edit, {after.reason.removesuffix('.')}", found.sites)
+        if after.state is not State.APPLIED:
             raise Drift("the edit does not have its effect on this form of the code", found.sites)
         check_other_gpus(before, self._inspection(result))
         return replace(found, via=self.via or found.via, changes=changes)
