@@ -1,13 +1,12 @@
-"""Checks that a GPU which a gate admits can also run what the gate leads to.
+"""Checks that SM12x can run the code which a mended gate sends it to.
 
-A gate is often one of a pair. With only one of them open, the GPU meets a name that was never set
+A gate is often one of a pair. With only one of them changed, the GPU meets a name that is not set
 for it, runs both of two alternatives, or is refused a few lines further down.
 """
 
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from sm12x_patcher.analysis import flow
 from sm12x_patcher.analysis.evaluator import Frame
@@ -31,47 +30,76 @@ from sm12x_patcher.errors import Drift
 
 
 def check_consequences(spot: LocatedSite) -> None:
-    """Raise `Drift` if SM12x gets through an open gate, and then fares worse than the model GPU."""
-    site = spot.site
-    if site.exclude or site.same:
-        return
+    """Raise `Drift` if SM12x cannot run the code that a mended gate sends it to."""
+    if spot.site.exclude == "reached":
+        _check_excluded(spot)
+    elif not (spot.site.exclude or spot.site.same):
+        _check_admitted(spot)
+
+
+def _check_admitted(spot: LocatedSite) -> None:
+    site, behind_gate = spot.site, _guarded_block(spot)
     for sm in (sm for sm in SM12X if sm != site.like):
         for ours, model in zip(spot.frames(sm), spot.frames(site.like), strict=True):
-            admitted = _Admitted(spot, ours, model)
-            admitted.check_names()
-            admitted.check_calls_and_tables()
-            admitted.check_later_refusals()
-            admitted.check_imports()
+            pair = _Pair(spot, ours, model)
+            pair.check_names(_uses_in(behind_gate))
+            pair.check_calls_and_tables(behind_gate)
+            pair.check_later_refusals()
+            pair.check_imports(behind_gate)
     if site.admit in (None, "", "reached"):
         _check_alternatives(spot)
 
 
+def _check_excluded(spot: LocatedSite) -> None:
+    """Check the other arm of the gate, and the later uses of what the skipped block sets.
+
+    A plain `raise` there is left alone: a clear refusal may be just what the fix is for.
+    """
+    module, skipped = spot.module, _guarded_block(spot)
+    gate, function = module.parent(skipped[0]), module.function_of(skipped[0])
+    other_arm = gate.orelse if isinstance(gate, ast.If) and skipped is gate.body else []
+    lost = {name for statement in skipped for name in module.stores(statement)}
+    later = _uses_in(function.body) if function and lost else []
+    uses = [use for use in later if use.lineno > skipped[-1].lineno and dotted(use) in lost]
+    uses += _uses_in(other_arm)
+    for frames in zip(*map(spot.frames, GPUS), strict=True):
+        passing = (frame for frame in frames if spot.answer(frame) is not False)
+        if model := next(passing, None):
+            for ours in (frame for frame in frames if frame.machine.sm in SM12X):
+                pair = _Pair(spot, ours, model)
+                pair.check_names(uses)
+                pair.check_calls_and_tables(other_arm)
+
+
+def _guarded_block(spot: LocatedSite) -> list[ast.stmt]:
+    """Return the block of the `if` that holds the landmark, or else the landmark's statement."""
+    statement = spot.module.statement_of(spot.subject)
+    if isinstance(spot.module.parent(statement), ast.If):
+        return spot.module.block_of(statement)
+    return [statement]
+
+
+def _uses_in(code: list[ast.stmt]) -> list[ast.Name | ast.Attribute]:
+    nodes = (node for statement in code for node in own_nodes(statement))
+    return [n for n in nodes if isinstance(n, ast.Name | ast.Attribute) and type(n.ctx) is ast.Load]
+
+
 @dataclass
-class _Admitted:
-    """One SM12x beside the GPU that it is to be like, in one scenario."""
+class _Pair:
+    """One SM12x beside a GPU on which the code is taken to work, in one scenario."""
 
     spot: LocatedSite
     ours: Frame
     model: Frame
 
-    @cached_property
-    def behind_gate(self) -> list[ast.stmt]:
-        """The block of the `if` that holds the landmark, or else the landmark's statement."""
-        module = self.spot.module
-        statement = module.statement_of(self.spot.subject)
-        if isinstance(module.parent(statement), ast.If):
-            return module.block_of(statement)
-        return [statement]
+    def check_names(self, uses: list[ast.Name | ast.Attribute]) -> None:
+        """Check that the names are set, and are more than `None` where an object is needed."""
+        for use in uses:
+            if self._fails_on(self.ours, use) and not self._fails_on(self.model, use):
+                raise self._drift(use, "is used here, and is not set")
 
-    def check_names(self) -> None:
-        """Check that what the code behind the gate uses is set, and is more than `None`."""
-        for node in (node for statement in self.behind_gate for node in own_nodes(statement)):
-            if not isinstance(node, ast.Name | ast.Attribute) or not isinstance(node.ctx, ast.Load):
-                continue
-            if not self._is_missing(self.ours, node) or self._is_missing(self.model, node):
-                continue
-            if _reached(self.spot, node, self.ours) is not False:
-                raise self._drift(node, "is used here, and is not set")
+    def _fails_on(self, frame: Frame, use: ast.Name | ast.Attribute) -> bool:
+        return self._is_missing(frame, use) and _reached(self.spot, use, frame) is not False
 
     def _is_missing(self, frame: Frame, use: ast.Name | ast.Attribute) -> bool:
         module = self.spot.module
@@ -83,11 +111,9 @@ class _Admitted:
         must_be_object = use is getattr(outer, "func", None) or isinstance(outer, ast.Attribute)
         return not running or (must_be_object and RoughReader(frame, True).value(use) is None)
 
-    def check_calls_and_tables(self) -> None:
-        """Check that no helper or table behind the gate is certain to fail for SM12x alone."""
-        failing = [
-            stop for stop in stops(self.ours, self.behind_gate) if stop.condition is not False
-        ]
+    def check_calls_and_tables(self, code: list[ast.stmt]) -> None:
+        """Check that no helper or table in the code is certain to fail for SM12x alone."""
+        failing = [stop for stop in stops(self.ours, code) if stop.condition is not False]
         for node, condition in failing:
             if any(stop.condition is not False for stop in stops(self.model, [node])):
                 continue
@@ -97,7 +123,7 @@ class _Admitted:
                 way = flow.tests_hold(RoughReader(self.ours), self.spot.module, node)
                 is_certain = implies(way, condition)
             if is_certain:
-                raise self._drift(node, "is behind the gate, and raises")
+                raise self._drift(node, "would raise")
 
     def check_later_refusals(self) -> None:
         module = self.spot.module
@@ -113,10 +139,10 @@ class _Admitted:
                 if on_ours is True and on_model is False:
                     raise self._drift(node, "follows the landmark, and raises")
 
-    def check_imports(self) -> None:
+    def check_imports(self, behind_gate: list[ast.stmt]) -> None:
         """Check that the landmark's module, and those that it imports, load for SM12x too."""
         spot = self.spot
-        code = [*flow.code_before(spot.module, spot.subject), *self.behind_gate]
+        code = [*flow.code_before(spot.module, spot.subject), *behind_gate]
         near_splits = spot.project.near_splits(spot.module.top_folder)
         paths = sorted(_imported_paths(spot.module, code).intersection(near_splits))
         for module in filter(None, map(spot.project.parsable, paths)):

@@ -5,7 +5,7 @@ operands, and ask only whether the two GPUs fare differently.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from sm12x_patcher.analysis import flow
@@ -16,7 +16,15 @@ from sm12x_patcher.analysis.mutation import is_reporting, uses_of
 from sm12x_patcher.analysis.patterns import find_all
 from sm12x_patcher.analysis.relevance import may_ask_gpu
 from sm12x_patcher.analysis.scenario import SM12X
-from sm12x_patcher.analysis.source import Function, Module, dotted, own_nodes, quoted
+from sm12x_patcher.analysis.source import (
+    Function,
+    Module,
+    dotted,
+    line_of,
+    line_span,
+    own_nodes,
+    quoted,
+)
 from sm12x_patcher.analysis.unfollowed import RoughReader, gpu_inputs, raises_when
 from sm12x_patcher.analysis.values import Closure, Value, is_known, leaves, singles_out
 from sm12x_patcher.errors import Drift
@@ -141,20 +149,43 @@ def _read_from_gpu(module: Module, node: ast.stmt, frame: Frame) -> Value:
 
 
 def _check_copies(spot: LocatedSite) -> None:
-    """Check that SM12x calls no other function of the file in which it reaches the same code."""
-    module = spot.module
-    own = module.function_of(spot.match.node)
+    """Check that SM12x gets to the same code neither by a call nor in a subclass."""
+    own = spot.module.function_of(spot.match.node)
     if own is None or spot.site.exclude != "reached":
         return
-    frames = [frame for sm in SM12X for frame in spot.frames(sm)]
-
-    def runs_on_sm12x(node: ast.AST) -> bool:
-        return any(_is_reached(module, node, frame) is not False for frame in frames)
-
     for call in (node for node in own_nodes(own) if isinstance(node, ast.Call)):
-        name = (dotted(call.func) or "").removeprefix("self.")
-        callees = [one for one in module.by_last_name.get(name, ()) if one is not own]
-        for copy in find_all(as_tuple(spot.site.find), callees):
-            if runs_on_sm12x(call) and runs_on_sm12x(copy.node):
+        for module, copy in _copies_in(spot, _callees(spot, call)):
+            if _runs_on_sm12x(spot, spot.module, call) and _runs_on_sm12x(spot, module, copy):
                 reason = f"SM12x may reach the same code by way of {quoted(call)}"
-                raise Drift(reason, [(module.path, copy.node.lineno)])
+                raise Drift(reason, [(module.path, line_of(copy))])
+    if isinstance(owner := spot.module.parent(own), ast.ClassDef):
+        overrides = spot.project.overrides(spot.module, owner, own.name, everywhere=True)
+        for module, copy in _copies_in(spot, overrides):
+            if _runs_on_sm12x(spot, module, copy):
+                reason = f"SM12x may reach the same code in a subclass of `{owner.name}`"
+                raise Drift(reason, [(module.path, line_of(copy))])
+
+
+def _callees(spot: LocatedSite, call: ast.Call) -> Iterator[tuple[Module, ast.stmt]]:
+    """Yield what a call runs: in its own file or, from the gate's `else`, in any file."""
+    module = spot.module
+    name = (dotted(call.func) or "").removeprefix("self.")
+    yield from ((module, callee) for callee in module.by_last_name.get(name, ()))
+    gate = next((one for one in module.ancestors(spot.subject) if isinstance(one, ast.If)), None)
+    if gate and gate.orelse and gate.orelse[0].lineno <= call.lineno <= line_span(gate)[1]:
+        yield from functions_run_by(spot.project, module, [call.func])
+
+
+def _copies_in(
+    spot: LocatedSite, definitions: Iterable[tuple[Module, ast.stmt]]
+) -> Iterator[tuple[Module, ast.AST]]:
+    own = spot.module.function_of(spot.match.node)
+    for module, definition in definitions:
+        if definition is not own:
+            copies = find_all(as_tuple(spot.site.find), [definition])
+            yield from ((module, copy.node) for copy in copies)
+
+
+def _runs_on_sm12x(spot: LocatedSite, module: Module, node: ast.AST) -> bool:
+    frames = (frame.of(frame.machine, module) for sm in SM12X for frame in spot.frames(sm))
+    return any(_is_reached(module, node, frame) is not False for frame in frames)

@@ -208,3 +208,44 @@ def test_the_other_half_may_be_a_site_of_the_fix(fixed, tmp_path):
         root = package(tmp_path / str(index), gate, dict(member=member, call="fast(self.size)"), 0)
         assert fixed(root).changed
         assert calls_on(121, root) == ["fast"]
+
+
+@pytest.fixture
+def excluding(fixed, tmp_path):
+    with (tmp_path / "set/recipes/far/gate.toml").open("a") as recipe:
+        recipe.write('exclude = "reached"\n')
+    return fixed
+
+
+def with_else(call):
+    return dict(call=f"fast()\n        else:\n            {call}")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        dict(call="result = fast()", after="slow(result)"),
+        dict(call="self.weights = fast()", after="if sm() >= 90: slow(self.weights)"),
+        with_else("helper()") | dict(above=f"if sm() < 90: {FROM_OTHER}"),
+        with_else("slow(SIZES[sm()])") | dict(above="SIZES = {80: 1}"),
+    ],
+)
+def test_sm12x_is_not_turned_away_into_an_error(excluding, tmp_path, case):
+    assert calls_on(120, package(tmp_path / "by hand", "sm() == 90", case, 0))[-1].endswith("Error")
+    assert excluding(package(tmp_path / "tree", "sm() >= 90", case, 0)).state == "drifted"
+    assert excluding(package(tmp_path / "control", "sm() >= 90", with_else("slow()"), 0)).changed
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        with_else("helper()") | dict(above=FROM_OTHER, other="def helper(): COPY()"),
+        with_else("one()") | dict(above="def one(): two()\ndef two(): COPY()"),
+        dict(start="class Real(Layer):\n    def run(self): COPY()", run="Real().run()"),
+    ],
+)
+@pytest.mark.parametrize(("called", "state"), [("fast", "drifted"), ("slow", "landed")])
+def test_an_exclusion_has_not_landed_beside_a_copy(excluding, tmp_path, case, called, state):
+    case = {part: text.replace("COPY", called) for part, text in case.items()}
+    root = package(tmp_path / "tree", "90 <= sm() < 120", case, 0)
+    assert (calls_on(120, root), excluding(root).state) == ([called], state)
