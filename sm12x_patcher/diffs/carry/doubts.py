@@ -9,11 +9,14 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from sm12x_patcher.diffs.align import Block, differences
+from sm12x_patcher.diffs.carry import reasons
+from sm12x_patcher.diffs.carry.gate_changes import check_changed_gates
 from sm12x_patcher.diffs.carry.hardware import is_about_other_hardware, mentions_gpu
 from sm12x_patcher.diffs.carry.line_merge import ignoring_spaces, indent_of
 from sm12x_patcher.diffs.carry.names import assigned_names, count_names, names_in
 from sm12x_patcher.diffs.carry.scope import Scope, without_comments
 from sm12x_patcher.diffs.carry.verdict import Doubt
+from sm12x_patcher.errors import Drift
 from sm12x_patcher.text import split_lines
 
 OTHER_PLACE = "it is under another condition, or has other neighbours"
@@ -28,6 +31,11 @@ _OVERWRITTEN = "a new statement sets `{}` as well"
 _RETURNS = re.compile(r"\b(?:return|continue|break|goto)\b")
 _FAILURES = re.compile(r"\b(?:raise|throw|assert|static_assert|\w*CHECK\w*|FATAL_ERROR)\b|#error")
 _COMPUTED_RETURN = re.compile(r"\breturn\b[^\n]*\(")
+_RETURNS_BY_SM12X = re.compile(r"\breturn\b[^\n]*(?:[=!]= ?12[01]|< ?121|<= ?120)\b")
+_CMAKE_RESULT = re.compile(r"^\s*\w*intersection\(\s*(\w+)", re.MULTILINE)
+_CMAKE_DROPS_SM12X = re.compile(r"list\((?:REMOVE_ITEM|FILTER)\s+(\w+)[^)]*\b12")
+# A CMake variable serves one kernel after another, so only a `set` this near overwrites it.
+_CMAKE_LINES = 10
 _CHECKING_CALL = re.compile(r"^\s*[\w.:]*(?:check|valid|verify|require|ensure)\w*\(", re.M | re.I)
 _SM12X = re.compile(r"(?<![\d.])12[01]0?(?!\d)|\(12, *[01]\)|spark|gb10", re.IGNORECASE)
 _KEYWORD = re.compile(r"\w+=(?!=)")
@@ -61,6 +69,12 @@ def find_doubt(
     theirs = [block for block in differences(new_keys, found_keys) if any(found_keys[block.new])]
     if not ours or not theirs:
         return None
+    try:
+        check_changed_gates(base, patched, target)
+    except Drift as drift:
+        # A further flag behind a gate that upstream itself has opened is upstream's choice.
+        if drift.reason == reasons.OTHER_MEANING:
+            return Doubt(drift.reason, "".join(patched), "".join(target))
     change = _Change(base, patched, ours)
     # A statement that upstream has only moved or rewrapped sets nothing anew.
     set_anew = assigned_names("".join(target)) - assigned_names("".join(patched))
@@ -82,6 +96,8 @@ def find_doubt(
         names = set(assigned_names(now) - assigned_names(was)) & set(set_anew)
         if overwritten := names & change.names_at_risk(block, in_function):
             return Doubt(_OVERWRITTEN.format(min(overwritten)), was, now)
+        if narrowed := change.cmake_lists_narrowed_by(block, was, now):
+            return Doubt(_OVERWRITTEN.format(min(narrowed)), was, now)
     return None
 
 
@@ -132,6 +148,8 @@ class _Change:
         gained = " ".join(count_names(now) - count_names(was))
         if (returns or fails) and mentions_gpu(now) and mentions_gpu(gained):
             return True
+        if _has_more(_RETURNS_BY_SM12X, was, now):
+            return True
         if not returns or block.old_start >= self._last:
             return False
         tests = [line for line in split_lines(now) if re.search(r"\bif\b", line)]
@@ -144,9 +162,19 @@ class _Change:
     def unused_in(self, patched: Sequence[str], target: Sequence[str]) -> set[str]:
         """Return the variables that the patch sets, which were read elsewhere and now are not."""
         texts = self._added, "".join(patched), "".join(target)
-        own, wanted, found = (count_names(_KEYWORD.sub("", text)) for text in texts)
-        variables = (name for name in assigned_names(self._added) if f".{name}" not in self._added)
+        own, wanted, found = (count_names(_KEYWORD.sub("", t)) - assigned_names(t) for t in texts)
+        variables = [name for name in assigned_names(self._added) if f".{name}" not in self._added]
+        variables += _CMAKE_RESULT.findall(self._added)
         return {name for name in variables if found[name] <= own[name] < wanted[name]}
+
+    def cmake_lists_narrowed_by(self, block: Block, was: str, now: str) -> set[str]:
+        """Return the patch's lists of architectures that upstream's lines take SM12x out of."""
+        dropped = set(_CMAKE_DROPS_SM12X.findall(now)) - set(_CMAKE_DROPS_SM12X.findall(was))
+        names = dropped & self._uses
+        if self._last <= block.old_start <= self._last + _CMAKE_LINES:
+            set_anew = assigned_names(now) - assigned_names(was)
+            names |= set(_CMAKE_RESULT.findall(self._added)) & set(set_anew)
+        return names
 
     def names_at_risk(self, block: Block, in_function: bool) -> set[str]:
         """Return the names that must not be set anew at a block of upstream's."""

@@ -10,6 +10,7 @@ from sm12x_patcher.diffs.carry.conditions import Condition
 from sm12x_patcher.diffs.carry.correspondence import Correspondence
 from sm12x_patcher.diffs.carry.doubts import OTHER_PLACE, find_doubt
 from sm12x_patcher.diffs.carry.edits import Run, StatementChange, compare
+from sm12x_patcher.diffs.carry.gate_changes import check_changed_gates
 from sm12x_patcher.diffs.carry.line_merge import LineMerge, indent_of
 from sm12x_patcher.diffs.carry.placing import place
 from sm12x_patcher.diffs.carry.presence import presence
@@ -228,6 +229,7 @@ class _Attempt:
             raise Drift(reasons.UNCONFIRMED)
         check_branches(edits, self._change.ours, self._theirs, result, self._outer)
         check_values_are_used(edits, self._change.ours, result)
+        check_changed_gates(self._change.base.lines, self._change.ours.lines, result.lines)
 
     def _is_complete(self, text: str, edits: list[StatementChange]) -> bool:
         """Tell whether a merged text would be read as having the edits, and not get them again."""

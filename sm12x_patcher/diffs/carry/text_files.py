@@ -9,11 +9,20 @@ from sm12x_patcher.diffs.align import Block, differences
 from sm12x_patcher.diffs.carry import reasons
 from sm12x_patcher.diffs.carry.conditions import Condition, can_hold, why_misplaced
 from sm12x_patcher.diffs.carry.doubts import OTHER_PLACE, OTHER_WORDS, find_doubt
+from sm12x_patcher.diffs.carry.gate_changes import check_changed_gates
 from sm12x_patcher.diffs.carry.hardware import is_for_sm12x
 from sm12x_patcher.diffs.carry.line_merge import LineMerge, Piece, ignoring_spaces, is_arm
 from sm12x_patcher.diffs.carry.names import names_in
 from sm12x_patcher.diffs.carry.outline import outline
-from sm12x_patcher.diffs.carry.scope import Outcome, Scope, combine, not_located, scope_of, source
+from sm12x_patcher.diffs.carry.scope import (
+    Outcome,
+    Scope,
+    Splice,
+    combine,
+    not_located,
+    scope_of,
+    source,
+)
 from sm12x_patcher.diffs.carry.successors import choose_successor, for_same_hardware, resembles
 from sm12x_patcher.diffs.carry.verdict import Carried, Doubt, Presence
 from sm12x_patcher.diffs.scopes import Span
@@ -126,6 +135,14 @@ class _TextChange:
         for piece in merge.pieces():
             outcome.sites.append(piece.place.start)
             self._take(piece, merge, outcome, target)
+        if outcome.splices and scope.name:
+            try:
+                result = split_lines(splice_lines(scope.lines, outcome.splices))
+                check_changed_gates(before, after, result)
+            except Overlap:
+                pass  # `combine` refuses it.
+            except Drift as drift:
+                _refuse_splices(outcome, list(outcome.splices), drift)
         if Presence.PRESENT in outcome.verdicts and Presence.NEEDED not in outcome.verdicts:
             helpers = target.callees(scope, self._new_scopes(target)) if scope.name else []
             doubt = find_doubt(before, after, scope.lines, helpers, in_function=bool(scope.name))
@@ -249,9 +266,15 @@ def _refuse_dead_branches(outcomes: list[Outcome], patched: _TextFile, target: _
     if not dead:
         return
     for outcome in outcomes:
-        for splice in [splice for splice in outcome.splices if "if" in splice.text]:
-            outcome.splices.remove(splice)
-            outcome.verdicts.remove(Presence.NEEDED)
-            current = "".join(outcome.scope.lines[splice.start : splice.end])
-            drift = Drift(reasons.UNREACHABLE, subject=f"`{min(dead).test}`")
-            outcome.refuse(drift, splice.start, splice.end, current, splice.text)
+        tests = [splice for splice in outcome.splices if "if" in splice.text]
+        _refuse_splices(outcome, tests, Drift(reasons.UNREACHABLE, subject=f"`{min(dead).test}`"))
+
+
+def _refuse_splices(outcome: Outcome, splices: list[Splice], cause: Drift) -> None:
+    """Turn edits that were placed into conflicts."""
+    for splice in splices:
+        outcome.splices.remove(splice)
+        outcome.verdicts.remove(Presence.NEEDED)
+        current = "".join(outcome.scope.lines[splice.start : splice.end])
+        drift = Drift(cause.reason, subject=cause.subject)
+        outcome.refuse(drift, splice.start, splice.end, current, splice.text)
