@@ -103,3 +103,18 @@ def test_a_value_that_is_only_assigned_has_not_landed():
         PYTHON, {"    layer.launch": "    if arch == 121:\n        stages = 1\n    layer.launch"}
     )
     assert carry(PYTHON, ours, edited(ours, {"rows, stages": "rows, 3"})) == "drifted"
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs"),
+    [
+        ("a and z", "z and (a or b)", "z and (c or a or b)"),
+        ("z", "z and (a or b)", "z and (a or b or c)"),
+        ("z", "z or (a and b)", "z or (a and b and c)"),
+        ("z", "z and not a", "z and a"),
+        ("z", "z and a", "z and not a"),
+    ],
+)
+def test_a_test_that_both_sides_add_in_other_company_is_not_added_again(base, ours, theirs):
+    texts = (f"def wanted(a, b, c, z):\n    note()\n    return {t}\n" for t in (base, ours, theirs))
+    assert carry(*texts) == "drifted"

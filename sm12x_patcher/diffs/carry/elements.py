@@ -22,7 +22,7 @@ class _NoMerge(Exception):
 
 
 class Clash(Exception):
-    """Both sides have given one keyword or key different values."""
+    """Both sides have given one keyword, key or test different values or places."""
 
 
 @dataclass(eq=False)
@@ -103,6 +103,17 @@ class Element:
         cuts = [-1, *(i for i in self.outer if self.tokens[i][0] == joint), len(self.tokens)]
         runs = (self.tokens[start + 1 : end] for start, end in pairwise(cuts))
         return [Element(self.source, run, joint) for run in runs if run]
+
+    def operands(self) -> set[str]:
+        """Return the keys of the tests that it joins with `and` and `or`, at any depth."""
+        if self.shape[0] == "not" and len(self.tokens) > 1:
+            return Element(self.source, self.tokens[1:]).operands()
+        if self.shape == ["(", ")"] and len(self.tokens) > 2:
+            return Element(self.source, self.tokens[1:-1]).operands()
+        for joint in ("or", "and"):
+            if joint in self.shape:
+                return {key for part in self.split(joint) for key in part.operands()}
+        return {self.key}
 
     def inside(self, at: int) -> list["Element"]:
         """Return what the bracket at this place of its shape holds."""
@@ -237,6 +248,8 @@ def _merge_block(
     above = _find(base[start - 1], base, theirs) if start else -1
     below = _find(base[end], base, theirs) if end < len(base) else len(theirs)
     if not removed:
+        if any(_repeats_new_test(element, base, theirs) for element in added):
+            raise Clash
         if above is None and added[0].joint == "," and not added[0].positional:
             # The order of a table means little, so any earlier entry will do as a neighbour.
             earlier = (_find(element, base, theirs) for element in reversed(base[:start]))
@@ -258,6 +271,21 @@ def _has_other_value(added: Element, base: list[Element], theirs: list[Element])
     if any(element.label == added.label for element in base):
         return False
     return any(other.label == added.label and other.key != added.key for other in theirs)
+
+
+def _repeats_new_test(added: Element, base: list[Element], theirs: list[Element]) -> bool:
+    """Tell whether an added operand has a test that upstream has added too, in other company.
+
+    Beside upstream's `(a or b or c)`, a further `and (a or b)` would undo the `c`.
+    """
+    if added.joint == ",":
+        return False
+    known, own = {element.key for element in base}, added.operands()
+    rivals = [other for other in theirs if other.key not in known and own & other.operands()]
+    if own == {added.key}:
+        # One plain test only widens or narrows upstream's, unless that is its opposite.
+        return any(f"not {added.key}" in rival.key for rival in rivals)
+    return bool(rivals)
 
 
 def _replace(
