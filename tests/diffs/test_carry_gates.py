@@ -1,4 +1,4 @@
-"""A patch to a test of the GPU, where upstream has changed what that test decides."""
+"""Patches whose test or statement upstream has given another meaning."""
 
 import pytest
 
@@ -118,3 +118,9 @@ def test_a_value_that_is_only_assigned_has_not_landed():
 def test_a_test_that_both_sides_add_in_other_company_is_not_added_again(base, ours, theirs):
     texts = (f"def wanted(a, b, c, z):\n    note()\n    return {t}\n" for t in (base, ours, theirs))
     assert carry(*texts) == "drifted"
+
+
+def test_what_upstream_has_taken_out_of_a_statement_is_not_put_back():
+    text = "def release(table):\n    check(table)\n    {} = table.pop()\n    free(node, job)\n"
+    sides = ("node, ids, slots, job", "node, key, slots, job", "node, key, job")
+    assert carry(*map(text.format, sides)) == "drifted"

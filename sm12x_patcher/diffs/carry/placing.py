@@ -16,6 +16,7 @@ from sm12x_patcher.diffs.carry.pairing import wording_ratio
 from sm12x_patcher.diffs.carry.scope import Splice
 from sm12x_patcher.diffs.carry.statements import EXITS, Node, census
 from sm12x_patcher.diffs.carry.tokens import reindent
+from sm12x_patcher.diffs.carry.verdict import Presence
 from sm12x_patcher.errors import Drift
 from sm12x_patcher.text import split_lines
 
@@ -161,7 +162,11 @@ def _with_upstreams_changes(edit: StatementChange, found: list[Node]) -> str | N
     old, new, theirs = (
         split_lines(_text(nodes, indent)) for nodes in (edit.old.nodes, edit.new.nodes, found)
     )
-    merged = LineMerge(old, theirs, new).merged()
+    merge = LineMerge(old, theirs, new)
+    # A change of upstream's that only seems to be in the new statements would be lost.
+    if any(piece.verdict is Presence.LOOSE for piece in merge.pieces()):
+        return None
+    merged = merge.merged()
     return None if merged is None else "".join(merged)
 
 
