@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import carry_bundled, carry_files, carry_upstream
 from benchmarks.carry_tools import OURS, TOOLS, Answer, Referee, on_disk, take_in
+from sm12x_patcher.errors import Sm12xError
 
 CHANGES = 100
 FILES = 160
@@ -31,7 +32,12 @@ def run(seed: int = SEED) -> None:
     refusals: dict[str, Counter[str]] = defaultdict(Counter)
     with TemporaryDirectory() as scratch:
         for diff, kind in bundled + upstream:
-            take_in(diff, Path(scratch))
+            try:
+                take_in(diff, Path(scratch))
+            except Sm12xError as error:
+                # One function's change may need an import that was not drawn with it.
+                print(f"left out: {diff.name} of {diff.base}: {error}")
+                continue
             for version in kind.releases(diff):
                 by_release[diff.engine, version].append((diff, kind))
         for release, cases in by_release.items():

@@ -352,3 +352,33 @@ def test_close_variant_is_probably_landed():
     assert reason(module(BODY), module(ours), module(variant)).startswith("Probably landed")
     other = edited(BODY, {"stages = 4": "stages = 8"})
     assert "landed" not in reason(module(BODY), module(ours), module(other))
+
+
+def test_boilerplate_that_is_gone_is_not_followed_to_a_sibling():
+    text = (
+        "class Clock:\n    def set_{0}_start_time(self, at=None):\n{1}        self.{0}_start = at\n"
+    )
+    long, short = "        if at is None:\n            at = now()\n", "        at = at or now()\n"
+    base, ours = text.format("prefill_batch", long), text.format("prefill_batch", short)
+    for body in (long, short):
+        assert carry(base, ours, text.format("prefill_queue", body)) == "drifted"
+
+
+def test_a_deletion_does_not_go_to_a_twin_of_the_part_that_has_it():
+    image = """\
+    pixels = inputs.pop("pixels")
+    patches = inputs.pop("patches")
+    inputs.pop("types")
+    inputs.pop("positions")
+    features = vision_tower(pixels, **inputs)
+    return split_by_patches(features, patches)
+"""
+    sound = image.replace("pixels", "waves").replace("patches", "frames")
+    deletion = {'    inputs.pop("types")\n': ""}
+    base = f"def embed(inputs):\n{image}"
+    theirs = (
+        f"def embed_sound(inputs):\n{sound}\n\n"
+        f"def embed_image(inputs):\n{edited(image, deletion)}\n\n"
+        "def embed(inputs):\n    return embed_sound(inputs) + embed_image(inputs)\n"
+    )
+    assert carry(base, edited(base, deletion), theirs) == "drifted"

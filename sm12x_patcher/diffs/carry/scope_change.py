@@ -86,6 +86,9 @@ class ScopeChange:
             if not copies:
                 return main
             found = copies if not main.resembles_base else [main, *copies]
+        if len(found) == 1 and not found[0].has_both_neighbours(index):
+            # Another part may be the true place, and have the change, while this one is a twin.
+            found += [part for part in parts if part.has_both_neighbours(index)]
         if len(found) == 1:
             return found[0]
         places = [(one.scope.path, one.scope.line_numbers[0] + 1) for one in found or parts]
@@ -122,6 +125,11 @@ class _Attempt:
         own = max(len([n for n in run.nodes if side.partner(n)]) for side, run in sides)
         beside = max(len([n for n in run.neighbours if side.partner(n)]) for side, run in sides)
         return own if edit.old.nodes and edit.new.nodes else 2 * own + beside
+
+    def has_both_neighbours(self, index: int) -> bool:
+        """Tell whether the statements above and below an edit's place are here."""
+        neighbours = self._change.edits[index].old.neighbours
+        return len([node for node in neighbours if self._base.partner(node)]) == 2
 
     def run(self, indexes: list[int], *, is_split: bool = False) -> Outcome:
         """Return what some of the change's edits come to here."""

@@ -78,6 +78,8 @@ def choose_successor(own: Sequence[Scope], candidates: Iterable[Scope]) -> Homes
         is_small = own[0].word_pairs.total() <= _SMALL
         if is_small and likeness < 0.5 and not _is_plain_rename(own, candidate):
             continue
+        if is_small and _is_sibling(own, candidate):
+            continue
         if kept >= _RESEMBLES and (taken >= _RESEMBLES / 2 or candidate.name == own[0].name):
             scores[candidate] = kept + likeness / 5
         elif is_taken_from(own[0], candidate) or (not is_small and min(kept, taken) >= _REWORKED):
@@ -109,6 +111,14 @@ def _is_plain_rename(own: Sequence[Scope], other: Scope) -> bool:
     )
     same_body = any(side.word_pairs == other.word_pairs for side in own)
     return same_place and same_body and other.word_pairs.total() >= 4
+
+
+def _is_sibling(own: Sequence[Scope], other: Scope) -> bool:
+    """Tell whether boilerplate under another name is also about other things."""
+    if other.short_name == own[0].short_name:
+        return False
+    lost = (own[0].words & own[1].words) - other.words - {own[0].short_name, "self"}
+    return any(word.isidentifier() for word in lost)
 
 
 def _name_likeness(own: Scope, other: Scope) -> float:
