@@ -124,3 +124,11 @@ def test_what_upstream_has_taken_out_of_a_statement_is_not_put_back():
     text = "def release(table):\n    check(table)\n    {} = table.pop()\n    free(node, job)\n"
     sides = ("node, ids, slots, job", "node, key, slots, job", "node, key, job")
     assert carry(*map(text.format, sides)) == "drifted"
+
+
+def test_a_count_that_both_sides_raise_is_not_raised_once():
+    text = "def drain(sizes):\n    check(sizes)\n    {}\n    return hits\n"
+    base = "hits, backups, frees = sizes[:3]"
+    ours = "hits, acks, backups, frees = sizes[:4]"
+    theirs = "revokes, hits, backups, frees = sizes[:4]"
+    assert carry(*map(text.format, (base, ours, theirs))) == "drifted"

@@ -108,9 +108,14 @@ def _rewrite(edit: StatementChange, match: BlockMatch) -> Splice:
         raise Drift(reasons.CLASH, subject=old.brief) from None
     if text is None:
         raise Drift(reasons.CHANGED, subject=old.brief)
-    if 0 < _words_changed(found.text, text) < _words_changed(old.text, new.text):
+    if _is_half_there(old.text, new.text, found.text, text):
         raise Drift(reasons.HALF_THERE, subject=old.brief)
     return Splice(found.start, found.stop, text)
+
+
+def _is_half_there(base: str, patched: str, theirs: str, merged: str) -> bool:
+    """Tell whether upstream has made a part of the change, perhaps for a reason of its own."""
+    return 0 < _words_changed(theirs, merged) < _words_changed(base, patched)
 
 
 def _words_changed(before: str, after: str) -> int:
@@ -167,7 +172,9 @@ def _with_upstreams_changes(edit: StatementChange, found: list[Node]) -> str | N
     if any(piece.verdict is Presence.LOOSE for piece in merge.pieces()):
         return None
     merged = merge.merged()
-    return None if merged is None else "".join(merged)
+    if merged is None or _is_half_there(*map("".join, (old, new, theirs, merged))):
+        return None
+    return "".join(merged)
 
 
 def _insert(edit: StatementChange, match: BlockMatch) -> Splice:
