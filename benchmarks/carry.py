@@ -17,7 +17,7 @@ from sm12x_patcher.errors import Sm12xError
 CHANGES = 100
 FILES = 160
 # Change it after tuning the carrying code on these cases, so that the figures stay a fair test.
-SEED = 105
+SEED = 114
 _RIGHT = ("carried", "landed", "refused")
 _WRONG = ("misplaced", "broken", "not cured", "needless", "false landing")
 

@@ -24,6 +24,9 @@ def merge_words(base: str, patched: str, current: str) -> str | None:
     missing = [block for block in ours if not _has(block, new_words, theirs, found_words)]
     if _binds_differently(missing, new_words, theirs.changes, found_words):
         return None
+    shared = (word for block in ours if block not in missing for word in new_words[block.new])
+    if missing and len(theirs.changes) > len(ours) - len(missing) and any(map(str.isdigit, shared)):
+        return None  # Each side may have raised a count for an item of its own.
     splices = []
     expected = list(found_words)
     for block in reversed(missing):
