@@ -5,6 +5,7 @@ Parsing is most of the cost of reading a tree, and few functions have anything t
 
 import ast
 import re
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,8 @@ from sm12x_patcher.text import parse_python
 
 # A `def` and the lines below it that are deeper, blank, comments or the end of its signature.
 _FUNCTION = re.compile(r"\n( *)def (\w+)\(.*(?:\n(?:[ \t]*+(?:#.*)?\r?\n)*+\1[ \t)].*)++")
+# `track`'s threads share files. A second parse would replace nodes that are in use.
+_PARSING = threading.Lock()
 
 
 def parse(path: str, text: str) -> ast.Module:
@@ -33,13 +36,18 @@ class FunctionDef(ast.FunctionDef):
     def __getattr__(self, field: str) -> Any:
         if field not in ("args", "body"):
             raise AttributeError(field)
+        with _PARSING:
+            if isinstance(self, FunctionDef):
+                self._become_parsed()
+        return getattr(self, field)
+
+    def _become_parsed(self) -> None:
         above = "\n" * (self.lineno - 2) + ("if 1:" if self.col_offset else "")
         parsed: Any = parse(self.path, above + self.source).body[0]
         if self.col_offset:
             parsed = parsed.body[0]
         vars(self).update(vars(parsed), decorator_list=self.decorator_list)
         self.__class__ = ast.FunctionDef  # type: ignore[assignment]
-        return getattr(self, field)
 
 
 def parse_lazily(path: str, text: str) -> ast.Module:
