@@ -40,6 +40,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
 
 
+def pytest_runtest_logfinish():
+    # A plan's garbage holds a whole package's bytes, which the threshold above does not count.
+    gc.collect(1)
+
+
 def pytest_sessionfinish():
     # The cached syntax trees would take the collector seconds at exit.
     gc.freeze()
