@@ -69,6 +69,10 @@ class Correspondence:
         self._matches: dict[tuple[Node, Node], BlockMatch] = {}
         self._partners: dict[Node, Node | None] = {own: theirs}
 
+    def count_found(self, nodes: list[Node]) -> int:
+        """Count the statements that have a partner in the target."""
+        return len([node for node in nodes if self.partner(node)])
+
     def partner(self, node: Node) -> Node | None:
         if node not in self._partners and node.parent is not None:
             found = (match.pairs.get(node) for match in self.matches(node.parent, [node]))

@@ -122,14 +122,13 @@ class _Attempt:
         if edit.old.block.parent is None:
             return 0
         sides = ((self._base, edit.old), (self._ours, edit.new))
-        own = max(len([n for n in run.nodes if side.partner(n)]) for side, run in sides)
-        beside = max(len([n for n in run.neighbours if side.partner(n)]) for side, run in sides)
+        own = max(side.count_found(run.nodes) for side, run in sides)
+        beside = max(side.count_found(run.neighbours) for side, run in sides)
         return own if edit.old.nodes and edit.new.nodes else 2 * own + beside
 
     def has_both_neighbours(self, index: int) -> bool:
         """Tell whether the statements above and below an edit's place are here."""
-        neighbours = self._change.edits[index].old.neighbours
-        return len([node for node in neighbours if self._base.partner(node)]) == 2
+        return self._base.count_found(self._change.edits[index].old.neighbours) == 2
 
     def run(self, indexes: list[int], *, is_split: bool = False) -> Outcome:
         """Return what some of the change's edits come to here."""

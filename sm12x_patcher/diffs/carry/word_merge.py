@@ -24,9 +24,8 @@ def merge_words(base: str, patched: str, current: str) -> str | None:
     missing = [block for block in ours if not _has(block, new_words, theirs, found_words)]
     if _binds_differently(missing, new_words, theirs.changes, found_words):
         return None
-    shared = (word for block in ours if block not in missing for word in new_words[block.new])
-    if missing and len(theirs.changes) > len(ours) - len(missing) and any(map(str.isdigit, shared)):
-        return None  # Each side may have raised a count for an item of its own.
+    if _both_raise_a_count(ours, missing, new_words, theirs.changes):
+        return None
     splices = []
     expected = list(found_words)
     for block in reversed(missing):
@@ -56,6 +55,15 @@ def _has(block: Block, new: Sequence[str], theirs: Alignment, found: Sequence[st
         if is_item and touches and _count(added, found[change.new]):
             return True
     return False
+
+
+def _both_raise_a_count(
+    ours: Sequence[Block], missing: Sequence[Block], new: Sequence[str], theirs: Sequence[Block]
+) -> bool:
+    """Tell whether both sides wrote the same number, perhaps each for an item of its own."""
+    shared = [block for block in ours if block not in missing]
+    each_has_more = bool(missing) and len(theirs) > len(shared)
+    return each_has_more and any(word.isdigit() for block in shared for word in new[block.new])
 
 
 def _position(
